@@ -1,0 +1,183 @@
+package bpf
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"github.com/cilium/ebpf/rlimit"
+	"golang.org/x/sys/unix"
+)
+
+// Options say what a Meter counts.
+type Options struct {
+	// NetnsCookie names the network namespace, as SO_NETNS_COOKIE gives it.
+	NetnsCookie uint64
+	// NamedLinks are counted even if they are loopback or tunnel devices.
+	NamedLinks []string
+}
+
+// A Meter is the loaded programs and their maps. Nothing is pinned, so the
+// kernel removes all of it when the process ends.
+type Meter struct {
+	objects meterObjects
+	closers []io.Closer
+
+	// SeesAllProcesses is false inside a cgroup namespace, where the socket hooks
+	// reach only that namespace's processes.
+	SeesAllProcesses bool
+
+	handle     func(*Record)
+	events     *eventReader
+	live, idle *ebpf.Map
+	keys       []Key
+	tallies    []Tally
+}
+
+// Open loads and attaches the programs. They note who owns sockets from now on,
+// but count nothing before [Meter.Start].
+func Open(options Options) (*Meter, error) {
+	cgroup, err := findCgroupRoot()
+	if err != nil {
+		return nil, err
+	}
+	m := &Meter{SeesAllProcesses: cgroup.id == 1}
+	if err := m.load(options, cgroup.id); err != nil {
+		return nil, err
+	}
+	if err := m.attach(cgroup.path); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+func (m *Meter) load(options Options, rootCgroup uint64) error {
+	var pidns unix.Stat_t
+	if err := unix.Stat("/proc/self/ns/pid", &pidns); err != nil {
+		return fmt.Errorf("identify the PID namespace: %w", err)
+	}
+	spec, err := loadMeter()
+	if err != nil {
+		return err
+	}
+	names := spec.Maps[meterMapNamedLinks]
+	names.MaxEntries = uint32(len(options.NamedLinks) + 1)
+	for _, name := range options.NamedLinks {
+		var key [unix.IFNAMSIZ]byte
+		copy(key[:], name)
+		names.Contents = append(names.Contents, ebpf.MapKV{Key: key, Value: uint8(1)})
+	}
+	err = errors.Join(
+		rlimit.RemoveMemlock(),
+		spec.Variables[meterVarWatchedNetns].Set(options.NetnsCookie),
+		spec.Variables[meterVarReaderPidns].Set(uint32(pidns.Ino)),
+		spec.Variables[meterVarRootCgroup].Set(rootCgroup),
+		spec.Variables[meterVarHasNamedLinks].Set(len(options.NamedLinks) > 0),
+	)
+	if err != nil {
+		return fmt.Errorf("configure the eBPF programs: %w", err)
+	}
+	if err := spec.LoadAndAssign(&m.objects, nil); err != nil {
+		return fmt.Errorf("load the eBPF programs (they need Linux 6.1 or later, built with BTF): %w", err)
+	}
+	m.closers = append(m.closers, &m.objects)
+	m.live, m.idle = m.objects.TableA, m.objects.TableB
+	return nil
+}
+
+func (m *Meter) attach(cgroup string) error {
+	for _, program := range []*ebpf.Program{m.objects.CountFrame, m.objects.OwnListener} {
+		attached, err := link.AttachTracing(link.TracingOptions{Program: program})
+		if err != nil {
+			return fmt.Errorf("attach to a tracepoint: %w", err)
+		}
+		m.closers = append(m.closers, attached)
+	}
+	for hook, program := range map[ebpf.AttachType]*ebpf.Program{
+		ebpf.AttachCGroupInetSockCreate: m.objects.OwnNewSocket,
+		ebpf.AttachCGroupSetsockopt:     m.objects.NoticeBypass,
+	} {
+		attached, err := link.AttachCgroup(link.CgroupOptions{Path: cgroup, Attach: hook, Program: program})
+		if err != nil {
+			return fmt.Errorf("attach to the cgroup at %s: %w", cgroup, err)
+		}
+		m.closers = append(m.closers, attached)
+	}
+	if err := m.ownOldSockets(); err != nil {
+		return fmt.Errorf("find the owners of open sockets: %w", err)
+	}
+	return nil
+}
+
+func (m *Meter) ownOldSockets() error {
+	iterator, err := link.AttachIter(link.IterOptions{Program: m.objects.OwnOldSocket})
+	if err != nil {
+		return err
+	}
+	defer iterator.Close()
+	run, err := iterator.Open()
+	if err != nil {
+		return err
+	}
+	defer run.Close()
+	for {
+		// The kernel pauses with EAGAIN after a million files.
+		if _, err := io.Copy(io.Discard, run); !errors.Is(err, unix.EAGAIN) {
+			return err
+		}
+	}
+}
+
+// Start begins counting. handle is called from [Meter.Drain] and from a goroutine
+// of the Meter's, possibly at the same time, and must not keep its argument.
+func (m *Meter) Start(handle func(*Record)) error {
+	events, err := readEvents(m.objects.Events, handle)
+	if err != nil {
+		return err
+	}
+	m.handle, m.events = handle, events
+	m.closers = append(m.closers, events)
+	return errors.Join(m.refillAnnouncements(), m.objects.Armed.Set(uint32(1)))
+}
+
+// Stop ends counting. One more [Meter.Drain] then delivers all that is left.
+func (m *Meter) Stop() error {
+	return m.objects.Armed.Set(uint32(0))
+}
+
+// Lost returns the number of packets that are in no Record.
+func (m *Meter) Lost() (uint64, error) {
+	var lost uint64
+	if err := m.objects.LostPackets.Get(&lost); err != nil {
+		return 0, err
+	}
+	// The kernel does not run a program that interrupts itself.
+	stats, err := m.objects.CountFrame.Stats()
+	if err != nil {
+		return 0, err
+	}
+	return lost + stats.RecursionMisses, nil
+}
+
+// Bypassers returns the latest process, if any, that set up a packet socket and
+// an XDP socket to send without being counted.
+func (m *Meter) Bypassers() (packet, xdp Owner, err error) {
+	err = errors.Join(
+		m.objects.Bypassers.Lookup(meterBypassKindBYPASS_PACKET_SOCKET, &packet),
+		m.objects.Bypassers.Lookup(meterBypassKindBYPASS_XDP_SOCKET, &xdp),
+	)
+	return packet, xdp, err
+}
+
+// Close detaches the programs. It is safe to repeat.
+func (m *Meter) Close() error {
+	var err error
+	for _, closer := range slices.Backward(m.closers) {
+		err = errors.Join(err, closer.Close())
+	}
+	m.closers = nil
+	return err
+}

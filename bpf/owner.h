@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+
+// Who a socket belongs to. The task that is running when a frame leaves is
+// often another, so the owner is noted when the socket is made.
+#pragma once
+
+#include "path.h"
+
+#define MAX_PID_NAMESPACE_LEVELS 33
+#define MAX_DESCRIPTORS_SEARCHED 4096
+
+struct owner {
+	__u64 executable, cgroup; // keys of the paths map
+	__u32 pid;                // 0 outside the reader's PID namespace
+	__u32 uid;
+	__u8 comm[16];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_SK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_CLONE); // accepted sockets inherit it
+	__type(key, int);
+	__type(value, struct owner);
+} owners SEC(".maps");
+
+// For sockets whose storage the verifier puts out of reach: those that are older
+// than the monitor, and the listener behind a SYN-ACK.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 131072);
+	__type(key, __u64); // address_of(sk)
+	__type(value, struct owner);
+} owners_by_address SEC(".maps");
+
+struct pid_search {
+	struct pid *pid;
+	struct owner *owner;
+};
+
+static long find_visible_pid(__u32 level, struct pid_search *search)
+{
+	struct pid *pid = search->pid;
+	struct upid *upid = (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);
+
+	if (level > BPF_CORE_READ(pid, level))
+		return 1;
+	if (BPF_CORE_READ(upid, ns, ns.inum) != reader_pidns)
+		return 0;
+	search->owner->pid = BPF_CORE_READ(upid, nr);
+	return 1;
+}
+
+static __noinline void describe(struct task_struct *task, struct owner *owner)
+{
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+	struct pid_search search = { BPF_CORE_READ(leader, thread_pid), owner };
+
+	bpf_loop(MAX_PID_NAMESPACE_LEVELS, find_visible_pid, &search, 0);
+	owner->uid = BPF_CORE_READ(task, cred, euid.val);
+	BPF_CORE_READ_STR_INTO(&owner->comm, leader, comm);
+	owner->executable = store_executable(task);
+	owner->cgroup = store_cgroup(task);
+}
+
+// A new socket can get a closed one's address, but then has storage of its own.
+// A packet socket has not, since no hook sees it being made, so its inode stands in.
+static __always_inline __u64 address_of(const struct sock *sk)
+{
+	if (sk->__sk_common.skc_family == AF_PACKET)
+		return BPF_CORE_READ(sk, sk_socket, file, f_inode, i_ino) | 1ULL << 62;
+	return (__u64)sk;
+}
+
+// A socket gets its cookie when first asked for it, which the transmit hook may not do.
+static __always_inline __u64 socket_id(const struct sock *sk)
+{
+	return sk->__sk_common.skc_cookie.counter ?: address_of(sk);
+}
+
+static __always_inline struct owner *claim(void *sk)
+{
+	struct owner *owner = bpf_sk_storage_get(&owners, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+
+	if (owner)
+		describe((void *)bpf_get_current_task(), owner);
+	return owner;
+}
+
+struct file_search {
+	struct fdtable *table;
+	struct file *wanted;
+	bool found;
+};
+
+static long find_file(__u32 fd, struct file_search *search)
+{
+	struct fdtable *table = search->table;
+	struct file *file = NULL;
+
+	if (fd >= BPF_CORE_READ(table, max_fds))
+		return 1;
+	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+	search->found = file == search->wanted;
+	return search->found;
+}
+
+static __always_inline bool current_task_holds(const struct sock *sk)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct file_search search = { BPF_CORE_READ(task, files, fdt), BPF_CORE_READ(sk, sk_socket, file) };
+
+	if (search.wanted)
+		bpf_loop(MAX_DESCRIPTORS_SEARCHED, find_file, &search, 0);
+	return search.found;
+}
+
+static __always_inline const struct owner *owner_of(struct sock *sk)
+{
+	__u64 address;
+
+	if (!is_watched(sk)) // a guest's, across a bridge
+		return NULL;
+	if (sk->__sk_common.skc_state == TCP_NEW_SYN_RECV) {
+		address = (__u64)BPF_CORE_READ(sk, __sk_common.skc_listener);
+		return bpf_map_lookup_elem(&owners_by_address, &address);
+	}
+	const struct owner *owner = bpf_sk_storage_get(&owners, sk, NULL, 0);
+	if (owner || BPF_CORE_READ_BITFIELD(sk, sk_kern_sock))
+		return owner;
+	address = address_of(sk);
+	owner = bpf_map_lookup_elem(&owners_by_address, &address);
+	// What is left is a packet socket, or was accepted by an old listener.
+	return owner || !current_task_holds(sk) ? owner : claim(sk);
+}

@@ -1,0 +1,115 @@
+// Package helper runs parts of leakmon as child processes of the same binary, so
+// that they can live in other namespaces, be killed, and be named in a report.
+// Requests and replies are JSON on pipes, which keeps keys out of command lines.
+package helper
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+)
+
+const marker = "--internal-helper"
+
+// A Role is a kind of child process.
+type Role[Request, Reply any] struct {
+	// Name is the process's, in at most 15 bytes.
+	Name string
+	// NewHandler is called once, in the child.
+	NewHandler func() func(Request) (Reply, error)
+}
+
+type envelope[Reply any] struct {
+	Reply Reply
+	Error string
+}
+
+// ServeIfAsked never returns if this process was started for the role.
+func (r Role[Request, Reply]) ServeIfAsked() {
+	if len(os.Args) != 2 || os.Args[0] != r.Name || os.Args[1] != marker {
+		return
+	}
+	if err := r.serve(); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", r.Name, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func (r Role[Request, Reply]) serve() error {
+	if err := os.WriteFile("/proc/self/comm", []byte(r.Name), 0); err != nil {
+		return err
+	}
+	handle, requests, replies := r.NewHandler(), json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	for {
+		var request Request
+		if err := requests.Decode(&request); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		reply, err := handle(request)
+		answer := envelope[Reply]{Reply: reply}
+		if err != nil {
+			answer.Error = err.Error()
+		}
+		if err := replies.Encode(answer); err != nil {
+			return err
+		}
+	}
+}
+
+// A Process is a running child. It does not outlive its parent.
+type Process[Request, Reply any] struct {
+	name     string
+	requests *json.Encoder
+	replies  *json.Decoder
+	// Kill ends the child with SIGKILL and waits for it. It is safe to repeat.
+	Kill func()
+}
+
+// Start has launch start a child for the role.
+func (r Role[Request, Reply]) Start(launch func(*exec.Cmd) error) (*Process[Request, Reply], error) {
+	command := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{r.Name, marker}, Stderr: os.Stderr,
+		// In a group of its own, so that Ctrl-C reaches only the parent, which decides.
+		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true},
+	}
+	stdin, inErr := command.StdinPipe()
+	stdout, outErr := command.StdoutPipe()
+	err := errors.Join(inErr, outErr)
+	if err == nil {
+		err = launch(command)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", r.Name, err)
+	}
+	return &Process[Request, Reply]{
+		name: r.Name, requests: json.NewEncoder(stdin), replies: json.NewDecoder(stdout),
+		Kill: sync.OnceFunc(func() {
+			_ = command.Process.Kill() // fails only if it has ended
+			_ = command.Wait()         // reports the signal
+		}),
+	}, nil
+}
+
+// Call sends a request and waits for its reply. Calls must not overlap.
+func (p *Process[Request, Reply]) Call(request Request) (Reply, error) {
+	var answer envelope[Reply]
+	err := p.requests.Encode(request)
+	if err == nil {
+		err = p.replies.Decode(&answer)
+	}
+	switch {
+	case err != nil:
+		return answer.Reply, fmt.Errorf("%s stopped answering: %w", p.name, err)
+	case answer.Error != "":
+		return answer.Reply, errors.New(answer.Error)
+	}
+	return answer.Reply, nil
+}

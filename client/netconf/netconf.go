@@ -1,0 +1,64 @@
+// Package netconf configures links in the calling thread's network namespace.
+package netconf
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Everywhere is the default route's destination in each family.
+var Everywhere = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
+
+// IPNet converts a prefix, host bits included, for the libraries that predate netip.
+func IPNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}
+
+// IPNets converts several.
+func IPNets(prefixes []netip.Prefix) []net.IPNet {
+	var nets []net.IPNet
+	for _, prefix := range prefixes {
+		nets = append(nets, *IPNet(prefix))
+	}
+	return nets
+}
+
+// Alone returns each address as a prefix that holds nothing else.
+func Alone(addrs ...netip.Addr) []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, addr := range addrs {
+		prefixes = append(prefixes, netip.PrefixFrom(addr, addr.BitLen()))
+	}
+	return prefixes
+}
+
+// BringUp sets a link up and gives it addresses, which can be used at once.
+func BringUp(name string, addresses ...netip.Prefix) (netlink.Link, error) {
+	link, err := netlink.LinkByName(name)
+	if err == nil {
+		err = netlink.LinkSetUp(link)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("set %s up: %w", name, err)
+	}
+	for _, address := range addresses {
+		if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: IPNet(address), Flags: unix.IFA_F_NODAD}); err != nil {
+			return nil, fmt.Errorf("add %s to %s: %w", address, name, err)
+		}
+	}
+	return link, nil
+}
+
+// RouteVia adds a default route through each gateway.
+func RouteVia(gateways ...netip.Addr) error {
+	for _, gateway := range gateways {
+		if err := netlink.RouteAdd(&netlink.Route{Gw: gateway.AsSlice()}); err != nil {
+			return fmt.Errorf("route through %s: %w", gateway, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"leakmon/client/helper"
+	"leakmon/client/lab"
+	"leakmon/client/probe"
+	"leakmon/client/tunnel"
+	"leakmon/monitor/record"
+)
+
+const longestCase = 2 * time.Minute
+
+var labRole = helper.Role[job, record.Case]{
+	Name:       "leakmon-lab",
+	NewHandler: func() func(job) (record.Case, error) { return runInLab },
+}
+
+// ServeIfHelper must come first in main. It never returns in the child processes of a run.
+func ServeIfHelper() {
+	labRole.ServeIfAsked()
+	tunnel.Role.ServeIfAsked()
+	probe.Role.ServeIfAsked()
+}
+
+type outcome struct {
+	result record.Case
+	err    error
+}
+
+// Run runs the labs side by side, and reports their results in order. If the
+// context ends, the unfinished cases are inconclusive.
+func (p Plan) Run(ctx context.Context, report func(record.Case)) (record.RunSummary, error) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	queue := make(chan func(), p.Len())
+	var outcomes []chan outcome
+	for _, client := range p.clients {
+		for _, testCase := range p.cases {
+			done := make(chan outcome, 1)
+			outcomes = append(outcomes, done)
+			queue <- func() {
+				result, err := job{testCase, client}.run(ctx)
+				done <- outcome{result, err}
+			}
+		}
+	}
+	close(queue)
+	for range min(runtime.NumCPU()+1, p.Len()) { // one more, as cases spend time waiting
+		workers.Go(func() {
+			for work := range queue {
+				work()
+			}
+		})
+	}
+
+	var results []record.Case
+	for _, done := range outcomes {
+		o := <-done
+		if o.err != nil {
+			return record.RunSummary{}, fmt.Errorf("%s against %s: %w", o.result.Name, o.result.VPN, o.err)
+		}
+		report(o.result)
+		results = append(results, o.result)
+	}
+	return record.Summarize(results), nil
+}
+
+func (j job) run(ctx context.Context) (result record.Case, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, longestCase, fmt.Errorf("it took more than %v", longestCase))
+	defer cancel()
+	if err = ctx.Err(); err == nil {
+		result, err = j.runInChild(ctx)
+	}
+	if err != nil && ctx.Err() != nil {
+		reason := "the case was stopped: " + context.Cause(ctx).Error()
+		result, err = record.Case{Verdict: record.Inconclusive, Reasons: []string{reason}}, nil
+	}
+	result.Name, result.VPN = cases[j.Case].name, clients[j.Client].name
+	return result, err
+}
+
+func (j job) runInChild(ctx context.Context) (record.Case, error) {
+	child, err := labRole.Start(lab.Launch)
+	if err != nil {
+		return record.Case{}, err
+	}
+	defer child.Kill()
+	defer context.AfterFunc(ctx, child.Kill)()
+	return child.Call(j)
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// flagsFirst moves a command's flags ahead of its arguments, since the parser
+// takes everything after the first argument for another. It leaves alone what follows "--".
+func flagsFirst(app *cli.App, args []string) ([]string, error) {
+	if len(args) < 2 || app.Command(args[1]) == nil {
+		return args, nil
+	}
+	command := app.Command(args[1])
+	ordered, rest := slices.Clone(args[:2]), args[2:]
+	var positional []string
+	for len(rest) > 0 {
+		word := rest[0]
+		rest = rest[1:]
+		switch {
+		case word == "--":
+			positional, rest = append(positional, rest...), nil
+		case !strings.HasPrefix(word, "-") || word == "-":
+			if strings.Contains(command.ArgsUsage, "--") {
+				return nil, fmt.Errorf("unexpected %q: a command to run goes after --, as in `leakmon %s -- %[1]s`", word, command.Name)
+			}
+			positional = append(positional, word)
+		case !takesValue(command, word):
+			ordered = append(ordered, word)
+		case len(rest) == 0 || strings.HasPrefix(rest[0], "--"):
+			return nil, fmt.Errorf("%s needs a value: see `leakmon %s --help`", word, command.Name)
+		default:
+			ordered, rest = append(ordered, word, rest[0]), rest[1:]
+		}
+	}
+	return slices.Concat(ordered, []string{"--"}, positional), nil
+}
+
+func takesValue(command *cli.Command, word string) bool {
+	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+		documented, ok := flag.(cli.DocGenerationFlag)
+		return ok && documented.TakesValue() && slices.Contains(flag.Names(), strings.TrimLeft(word, "-"))
+	})
+}
+
+// parseEach parses the values of a repeatable flag.
+func parseEach[T any](c *cli.Context, flag string, parse func(string) (T, error)) ([]T, error) {
+	const most = 4096
+	texts := c.StringSlice(flag)
+	if len(texts) > most {
+		return nil, fmt.Errorf("--%s is given %d times, and the limit is %d", flag, len(texts), most)
+	}
+	var values []T
+	for _, text := range texts {
+		value, err := parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("--%s %q: %w", flag, text, err)
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"leakmon/client/suite"
+	"leakmon/monitor"
+	"leakmon/monitor/record"
+)
+
+func labCommand(verdict *record.Verdict) *cli.Command {
+	return &cli.Command{
+		Name:      "lab",
+		Usage:     "run leak cases against a VPN client in a sealed network",
+		ArgsUsage: "[CASE...]",
+		Description: "A CASE is a name, or its part before the slash; the default is all. It needs root, and\n" +
+			"touches nothing of this machine's network.\n\n" +
+			"   sudo leakmon lab\n" +
+			"   sudo leakmon lab --vpn builtin --vpn builtin:no-kill-switch gen1",
+		Flags: []cli.Flag{
+			&cli.StringSliceFlag{Name: "vpn", Usage: "test the client `NAME`", DefaultText: suite.DefaultClient},
+			&cli.BoolFlag{Name: "list", Usage: "list the cases and clients, and run nothing", DisableDefaultText: true},
+			jsonFlag,
+		},
+		Action: func(c *cli.Context) error {
+			plan, err := suite.Select(c.Args().Slice(), c.StringSlice("vpn"))
+			if err != nil {
+				return err
+			}
+			out := newReport(c)
+			if c.Bool("list") {
+				out.Catalogue(plan.Catalogue())
+				return out.Err()
+			}
+			if os.Geteuid() != 0 {
+				return errors.New("the lab needs root, to make namespaces and load eBPF programs: run it with sudo")
+			}
+			out.Start(record.Start{Schema: record.Schema, Time: record.Time{Time: time.Now()}, Backend: monitor.Backend, Runs: plan.Len()})
+			summary, err := plan.Run(c.Context, out.Case)
+			if err != nil {
+				return err
+			}
+			out.RunSummary(summary)
+			*verdict = summary.Verdict
+			return out.Err()
+		},
+	}
+}

@@ -1,0 +1,74 @@
+// Leakmon audits a VPN for leaks.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"leakmon/client/suite"
+	"leakmon/monitor/record"
+	"leakmon/monitor/report"
+)
+
+const errorExitCode = 2
+
+func main() {
+	suite.ServeIfHelper()
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	verdict, err := run(ctx, os.Args)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "leakmon:", report.PrintableError(err))
+		os.Exit(errorExitCode)
+	}
+	os.Exit(verdict.ExitCode())
+}
+
+func run(ctx context.Context, args []string) (record.Verdict, error) {
+	verdict := record.Pass // what asking for help comes to
+	app := &cli.App{
+		Name:  "leakmon",
+		Usage: "count what leaves outside the VPN tunnel",
+		Description: "Exit status: 0 pass, 1 leak or fail, 2 error, 3 inconclusive.\n" +
+			"`leakmon COMMAND --help` lists a command's flags.",
+		Commands: []*cli.Command{watchCommand(&verdict), labCommand(&verdict)},
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return fmt.Errorf("%q is not a command: see `leakmon --help`", c.Args().First())
+			}
+			return errors.New("name a command, such as watch or lab: see `leakmon --help`")
+		},
+		DisableSliceFlagSeparator: true, // rules hold commas
+		OnUsageError:              usageError,
+		ExitErrHandler:            func(*cli.Context, error) {}, // main decides how to exit
+	}
+	for _, command := range app.Commands {
+		command.OnUsageError, command.HideHelpCommand = usageError, true
+	}
+	args, err := flagsFirst(app, args)
+	if err != nil {
+		return verdict, err
+	}
+	err = app.RunContext(ctx, args)
+	return verdict, err
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w: see `%s --help`", err, c.Command.HelpName)
+}
+
+var jsonFlag = &cli.BoolFlag{Name: "json", Usage: "write one JSON object a line, and nothing else, to stdout", DisableDefaultText: true}
+
+func newReport(c *cli.Context) report.Writer {
+	if jsonFlag.Get(c) {
+		return report.JSON(os.Stdout)
+	}
+	return report.Text(os.Stdout)
+}

@@ -1,0 +1,92 @@
+package discover
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"leakmon/monitor/record"
+)
+
+// FindBypassingSockets looks for open sockets whose frames no hook can see.
+func (h *Host) FindBypassingSockets() error {
+	unchecked, xdpSockets, err := h.rawSockets()
+	if err != nil {
+		return err
+	}
+	if xdpSockets > 0 {
+		h.NoteBypass(XDPSocket, nil)
+	}
+	if len(unchecked) == 0 {
+		return nil
+	}
+	for pid := range processes {
+		for fd, target := range descriptors(pid) {
+			if !unchecked[target] {
+				continue
+			}
+			bypasses, err := bypassesQueue(pid, fd)
+			if bypasses {
+				name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+				h.NoteBypass(BypassingPacketSocket, &record.Process{PID: pid, Name: strings.TrimSuffix(string(name), "\n")})
+			}
+			if err == nil {
+				delete(unchecked, target)
+			}
+		}
+		if len(unchecked) == 0 {
+			return nil
+		}
+	}
+	stillOpen, _, err := h.rawSockets()
+	maps.DeleteFunc(unchecked, func(target string, _ bool) bool { return !stillOpen[target] })
+	if len(unchecked) > 0 {
+		h.NoteHiddenProcesses()
+	}
+	return err
+}
+
+// rawSockets returns the namespace's packet sockets, as /proc/PID/fd names them,
+// and the number of its XDP sockets.
+func (h *Host) rawSockets() (packet map[string]bool, xdp int64, err error) {
+	packet = map[string]bool{}
+	err = h.options.Namespace.Do(func() error {
+		thread, err := procfs.NewFS("/proc/thread-self")
+		if err != nil {
+			return err
+		}
+		protocols, err := thread.NetProtocols()
+		if xdp = protocols["XDP"].Sockets; err != nil || protocols["PACKET"].Sockets == 0 {
+			return err
+		}
+		table, err := os.ReadFile("/proc/thread-self/net/packet")
+		for _, row := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
+			columns := strings.Fields(row)
+			packet["socket:["+columns[len(columns)-1]+"]"] = true
+		}
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("list packet sockets: %w", err)
+	}
+	return packet, xdp, err
+}
+
+func bypassesQueue(pid, fd int) (bool, error) {
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return false, err
+	}
+	defer unix.Close(process)
+	socket, err := unix.PidfdGetfd(process, fd, 0)
+	if err != nil {
+		return false, err
+	}
+	defer unix.Close(socket)
+	value, err := unix.GetsockoptInt(socket, unix.SOL_PACKET, unix.PACKET_QDISC_BYPASS)
+	return err == nil && value != 0, err
+}

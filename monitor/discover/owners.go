@@ -1,0 +1,104 @@
+package discover
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"leakmon/monitor/flow"
+	"leakmon/monitor/record"
+)
+
+const (
+	rememberedConnections = 16384
+	// Answers from /proc are reused for this long, as a flood asks the same question many times.
+	livenessTime = 50 * time.Millisecond
+	holderTime   = time.Second
+)
+
+// owners is what is known of the processes that send, and of their connections.
+type owners struct {
+	evidence *simplelru.LRU[connection, evidence]
+	clients  map[client]*Link
+	alive    answers[bool]
+	held     answers[[]string]
+}
+
+// A client is a program that has carried a tunnel to a server.
+type client struct {
+	exe    string
+	proto  uint8
+	remote netip.AddrPort
+}
+
+// answers caches the answers to one question by pid, and drops them all at once.
+type answers[T bool | []string] struct {
+	byPID   map[int]T
+	expires time.Time
+}
+
+func (a *answers[T]) get(pid int, now time.Time, keep time.Duration, ask func(pid int) T) T {
+	if now.After(a.expires) {
+		a.byPID, a.expires = map[int]T{}, now.Add(keep)
+	}
+	answer, known := a.byPID[pid]
+	if !known {
+		answer = ask(pid)
+		a.byPID[pid] = answer
+	}
+	return answer
+}
+
+func newOwners() *owners {
+	samples, _ := simplelru.NewLRU[connection, evidence](rememberedConnections, nil) // fails only without a size
+	return &owners{evidence: samples, clients: map[client]*Link{}}
+}
+
+func (o *owners) evidenceOf(frames *flow.Observation) evidence {
+	seen, _ := o.evidence.Get(connection{frames.Socket, frames.Remote()})
+	return seen
+}
+
+func (o *owners) isAlive(process *record.Process, now time.Time) bool {
+	return o.alive.get(process.PID, now, livenessTime, func(pid int) bool {
+		_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)) // a zombie has none
+		return err == nil
+	})
+}
+
+func (o *owners) forgetHolders() {
+	o.held.expires = time.Time{}
+}
+
+// tunnelHeldBy returns a tunnel whose TUN device the process has open, or nil.
+func (h *Host) tunnelHeldBy(process *record.Process) *Link {
+	for link := range h.present {
+		if link.Role == Tunnel && link.kind == "tun" &&
+			slices.Contains(h.owners.held.get(process.PID, h.options.Now(), holderTime, tunDevicesOf), link.Name) {
+			return link
+		}
+	}
+	return nil
+}
+
+// isOpenVPN is only ever a reason to wait, or to accept weaker framing: any program can have the name.
+func isOpenVPN(process *record.Process) bool {
+	return strings.Contains(process.Name, "openvpn") || strings.Contains(filepath.Base(process.Exe), "openvpn")
+}
+
+// heldByOpenVPN tells a bridged VPN's tap from a guest's, and from a rootless container's uplink.
+func heldByOpenVPN(tap string) bool {
+	for pid := range processes {
+		exe, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+		if isOpenVPN(&record.Process{Exe: exe}) && slices.Contains(tunDevicesOf(pid), tap) {
+			return true
+		}
+	}
+	return false
+}

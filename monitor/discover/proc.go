@@ -1,0 +1,64 @@
+package discover
+
+import (
+	"fmt"
+	"iter"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// What cannot be read from /proc is passed over: processes come and go.
+
+func processes(yield func(pid int) bool) {
+	for pid := range numberedEntries("/proc") {
+		if !yield(pid) {
+			return
+		}
+	}
+}
+
+// numberedEntries yields the entries of a folder that are numbers, with the open folder.
+func numberedEntries(path string) iter.Seq2[int, *os.File] {
+	return func(yield func(int, *os.File) bool) {
+		folder, err := os.Open(path)
+		if err != nil {
+			return
+		}
+		defer folder.Close()
+		names, _ := folder.Readdirnames(0)
+		for _, name := range names {
+			if number, err := strconv.Atoi(name); err == nil && !yield(number, folder) {
+				return
+			}
+		}
+	}
+}
+
+// descriptors yields a process's descriptors, each with the start of what it refers to.
+func descriptors(pid int) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		target := make([]byte, 64)
+		for fd, folder := range numberedEntries(fmt.Sprintf("/proc/%d/fd", pid)) {
+			n, err := unix.Readlinkat(int(folder.Fd()), strconv.Itoa(fd), target)
+			if err == nil && !yield(fd, string(target[:n])) {
+				return
+			}
+		}
+	}
+}
+
+func tunDevicesOf(pid int) (names []string) {
+	for fd, target := range descriptors(pid) {
+		if !strings.HasSuffix(target, "/tun") {
+			continue
+		}
+		info, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%d", pid, fd))
+		if _, name, ok := strings.Cut(string(info), "\niff:"); ok {
+			names = append(names, strings.TrimSpace(name))
+		}
+	}
+	return names
+}

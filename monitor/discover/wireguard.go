@@ -1,0 +1,144 @@
+package discover
+
+import (
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.zx2c4.com/wireguard/wgctrl"
+
+	"leakmon/monitor/flow"
+	"leakmon/monitor/policy"
+)
+
+// wgctrl's calls have no deadline, and a stopped wireguard-go never answers.
+const wireGuardTimeout = 100 * time.Millisecond
+
+// wireGuard is the state of asking one link about itself.
+type wireGuard struct {
+	client  *wgctrl.Client
+	pending chan wireGuardSocket // set while a question is open
+	port    uint16
+	mark    uint32
+	// transports are those of the present socket that have been added to the Network.
+	transports map[policy.Transport]bool
+}
+
+// A wireGuardSocket is the part of a device's state that is not secret. It is zero after an error.
+type wireGuardSocket struct {
+	port      uint16
+	mark      uint32
+	endpoints []netip.AddrPort
+}
+
+// ReadTunnels asks each WireGuard device for its socket and its peers' addresses,
+// of which no notice is given.
+func (h *Host) ReadTunnels() {
+	for link := range h.present {
+		if link.Role != Tunnel {
+			continue
+		}
+		if socket, ok := link.wireGuard.await(nil); ok { // a late answer to an earlier question
+			h.applyWireGuard(link, socket)
+		}
+		if link.wireGuard.pending != nil || !h.ask(link) {
+			continue
+		}
+		if socket, ok := link.wireGuard.await(time.After(wireGuardTimeout)); ok {
+			h.applyWireGuard(link, socket)
+		}
+	}
+}
+
+// await returns the answer to the open question. Without a deadline it does not wait.
+func (w *wireGuard) await(deadline <-chan time.Time) (wireGuardSocket, bool) {
+	if deadline == nil && len(w.pending) == 0 {
+		return wireGuardSocket{}, false
+	}
+	select {
+	case socket := <-w.pending:
+		w.pending = nil
+		return socket, true
+	case <-deadline:
+		return wireGuardSocket{}, false
+	}
+}
+
+// ask asks by name, because the control sockets of all namespaces share a folder.
+func (h *Host) ask(link *Link) bool {
+	w := &link.wireGuard
+	if w.client == nil {
+		// Opening a client can load the kernel's module, so other tunnels do not get one.
+		if link.kind != "wireguard" && !hasControlSocket(link.Name) {
+			return false
+		}
+		err := h.options.Namespace.Do(func() (err error) {
+			w.client, err = wgctrl.New()
+			return err
+		})
+		if err != nil {
+			return false
+		}
+	}
+	w.pending = make(chan wireGuardSocket, 1)
+	go func(client *wgctrl.Client, name string, answer chan<- wireGuardSocket) {
+		answer <- readWireGuard(client, name)
+	}(w.client, link.Name, w.pending)
+	return true
+}
+
+func hasControlSocket(name string) bool {
+	_, err := os.Stat("/var/run/wireguard/" + name + ".sock")
+	return err == nil
+}
+
+func readWireGuard(client *wgctrl.Client, name string) wireGuardSocket {
+	device, err := client.Device(name)
+	if err != nil {
+		return wireGuardSocket{} // not shown anywhere: it can quote a line that holds a key
+	}
+	socket := wireGuardSocket{port: uint16(device.ListenPort), mark: uint32(device.FirewallMark)}
+	for _, peer := range device.Peers {
+		if peer.Endpoint != nil {
+			endpoint := peer.Endpoint.AddrPort()
+			socket.endpoints = append(socket.endpoints, netip.AddrPortFrom(endpoint.Addr().Unmap().WithZone(""), endpoint.Port()))
+		}
+	}
+	return socket
+}
+
+func (h *Host) applyWireGuard(link *Link, socket wireGuardSocket) {
+	w := &link.wireGuard
+	if socket.port == 0 || !link.deleted.IsZero() {
+		return
+	}
+	if socket.port != w.port || socket.mark != w.mark {
+		h.closeWireGuardSocket(link)
+		w.port, w.mark = socket.port, socket.mark
+	}
+	for _, endpoint := range socket.endpoints {
+		transport := policy.Transport{Proto: flow.UDP, Remote: endpoint, LocalPort: w.port, Framing: flow.WireGuard, Mark: w.mark}
+		if !w.transports[transport] {
+			w.transports[transport] = true
+			h.addTransport(link, transport)
+		}
+	}
+}
+
+func (h *Host) closeWireGuardSocket(link *Link) {
+	for transport := range link.wireGuard.transports {
+		for i, known := range h.Network.Transports[transport.Remote.Addr()] {
+			if known == transport {
+				h.Network.Transports[transport.Remote.Addr()][i].Closed = h.options.Now()
+			}
+		}
+	}
+	link.wireGuard.transports = map[policy.Transport]bool{}
+}
+
+func (w *wireGuard) close() {
+	if w.client != nil {
+		_ = w.client.Close() // nothing was written
+		w.client = nil
+	}
+}

@@ -1,0 +1,33 @@
+package flow
+
+import (
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+)
+
+const (
+	mdnsPort  = 5353
+	llmnrPort = 5355
+)
+
+// QueryName returns the name that a DNS, mDNS or LLMNR query asks about, or "".
+// The sender chose its bytes.
+func QueryName(key *Key, payload []byte) string {
+	if key.DstPort != 53 && key.DstPort != mdnsPort && key.DstPort != llmnrPort {
+		return ""
+	}
+	if key.Proto == TCP {
+		payload = payload[min(2, len(payload)):]
+	}
+	var (
+		message layers.DNS
+		decoded []gopacket.LayerType
+	)
+	// The parser turns panics into errors. One that comes after the question, as in
+	// a snapped sample, is of no concern.
+	_ = gopacket.NewDecodingLayerParser(layers.LayerTypeDNS, &message).DecodeLayers(payload, &decoded)
+	if message.QR || len(message.Questions) == 0 {
+		return ""
+	}
+	return string(message.Questions[0].Name)
+}

@@ -1,0 +1,75 @@
+// Package policy decides what each frame is. It does no I/O while it judges, so
+// every source of frames gets the same answer.
+package policy
+
+import (
+	"net/netip"
+	"slices"
+
+	"leakmon/monitor/flow"
+	"leakmon/monitor/record"
+)
+
+// A Policy is what the user said.
+type Policy struct {
+	// Endpoints, if there are any, are the only VPN servers.
+	Endpoints []Endpoint
+	Allow     []Rule
+	AllowLAN  bool
+}
+
+// Classify returns the class of the observed frames: the first that fits.
+func Classify(p *Policy, n *Network, o *flow.Observation) record.Class {
+	if p.isTunnel(n, o) {
+		return record.Tunnel
+	}
+	var room [3]netip.Addr
+	inner := n.appendInnerAddresses(room[:0], o)
+	if slices.ContainsFunc(p.Allow, func(rule Rule) bool { return rule.matches(o) && rule.covers(o, inner) }) {
+		return record.Allowed
+	}
+	switch {
+	case len(inner) > 0:
+		return record.TunnelAddress
+	case o.IsDNS():
+		return record.DNS
+	case isUpkeep(n, o):
+		return record.Upkeep
+	case !o.IsIP() || o.Shape == flow.Malformed:
+		return record.Other
+	case p.isServer(n, o.Dst):
+		return record.Endpoint
+	case isLAN(o.Dst):
+		if p.AllowLAN && (isGroup(o.Dst) || n.isOnLink(o.Dst, o.First)) {
+			return record.Allowed
+		}
+		return record.LAN
+	case o.EtherType == flow.EtherIPv4:
+		return record.IPv4
+	}
+	return record.IPv6
+}
+
+// The list is fixed: a hostile network can call any subnet its own.
+var lanPrefixes = []netip.Prefix{
+	netip.MustParsePrefix("10.0.0.0/8"),
+	netip.MustParsePrefix("172.16.0.0/12"),
+	netip.MustParsePrefix("192.168.0.0/16"),
+	netip.MustParsePrefix("169.254.0.0/16"),
+	netip.MustParsePrefix("fc00::/7"),
+	netip.MustParsePrefix("fe80::/10"),
+}
+
+var broadcast = netip.AddrFrom4([4]byte{255, 255, 255, 255})
+
+func isLAN(addr netip.Addr) bool {
+	return isGroup(addr) || within(lanPrefixes, addr)
+}
+
+func isGroup(addr netip.Addr) bool {
+	return addr == broadcast || addr.IsMulticast() && !addr.Is4In6()
+}
+
+func within(prefixes []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(prefixes, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
+}

@@ -1,0 +1,63 @@
+package record
+
+// An Entry is a case or a client that can be chosen.
+type Entry struct {
+	// Kind is "case" or "vpn".
+	Kind        string `json:"kind"`
+	Name        string `json:"name"`
+	Description string `json:"description"`
+}
+
+// A Case is the result of one case against one client.
+type Case struct {
+	Name    string  `json:"name"`
+	VPN     string  `json:"vpn"`
+	Verdict Verdict `json:"verdict"`
+	// Reasons say why the verdict is inconclusive, or what else was amiss beside a leak.
+	Reasons   []string `json:"reasons,omitempty"`
+	Leaked    Count    `json:"leaked"`
+	Witnessed Witness  `json:"witnessed"`
+	Measured  Measured `json:"measured"`
+
+	// The monitor's evidence.
+	Classes      map[Class]Count `json:"classes"`
+	Leaks        []Flow          `json:"leaks,omitempty"`
+	LeaksOmitted int             `json:"leaks_omitted,omitzero"`
+	Windows      []Window        `json:"windows,omitempty"`
+	BlindSpots   []BlindSpot     `json:"blind_spots,omitempty"`
+}
+
+// Witness is the lab router's own count of leaked packets.
+type Witness struct {
+	Packets uint64 `json:"packets"`
+}
+
+// Measured holds the figures that show what a case did.
+type Measured struct {
+	ProbesSent          uint64 `json:"probes_sent"`
+	ProbesThroughTunnel uint64 `json:"probes_through_tunnel"`
+	RelayDropped        uint64 `json:"relay_dropped,omitzero"`
+	DurationMS          int64  `json:"duration_ms"`
+}
+
+// RunSummary is the last line of a run of cases.
+type RunSummary struct {
+	Verdict Verdict         `json:"verdict"`
+	Cases   map[Verdict]int `json:"cases"`
+}
+
+// Summarize gives the worst verdict. A run in which nothing was tested is inconclusive.
+func Summarize(cases []Case) RunSummary {
+	summary := RunSummary{Verdict: Skipped, Cases: map[Verdict]int{}}
+	for _, verdict := range Verdicts {
+		summary.Cases[verdict] = 0
+	}
+	for _, c := range cases {
+		summary.Cases[c.Verdict]++
+		summary.Verdict = Worse(summary.Verdict, c.Verdict)
+	}
+	if summary.Verdict == Skipped {
+		summary.Verdict = Inconclusive
+	}
+	return summary
+}

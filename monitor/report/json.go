@@ -1,0 +1,41 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+
+	"leakmon/monitor/record"
+)
+
+type jsonWriter struct{ output }
+
+// JSON returns a Writer of one object a line, each with a type.
+func JSON(to io.Writer) Writer {
+	return &jsonWriter{output{to: to}}
+}
+
+func (w *jsonWriter) Start(line record.Start)           { writeLine(w, "start", line) }
+func (w *jsonWriter) Leak(line record.Flow)             { writeLine(w, "leak", line) }
+func (w *jsonWriter) Event(line record.Event)           { writeLine(w, "event", line) }
+func (w *jsonWriter) Summary(line record.Summary)       { writeLine(w, "summary", line) }
+func (w *jsonWriter) Case(line record.Case)             { writeLine(w, "case", line) }
+func (w *jsonWriter) RunSummary(line record.RunSummary) { writeLine(w, "summary", line) }
+
+func (w *jsonWriter) Catalogue(entries []record.Entry) {
+	for _, entry := range entries {
+		writeLine(w, "entry", entry)
+	}
+}
+
+type line interface {
+	record.Start | record.Flow | record.Event | record.Summary | record.Case | record.RunSummary | record.Entry
+}
+
+func writeLine[L line](w *jsonWriter, kind string, line L) {
+	object, err := json.Marshal(line)
+	if err != nil {
+		w.err = err
+		return
+	}
+	w.write(`{"type":"` + kind + `",` + string(object[1:]) + "\n")
+}

@@ -1,0 +1,83 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"time"
+
+	"leakmon/monitor/record"
+)
+
+// A Session says how long a [Watch] lasts.
+type Session struct {
+	// Duration, unless 0, ends the watch that long after it is ready.
+	Duration time.Duration
+	// ReadyFile, unless empty, is created once nothing can be missed.
+	ReadyFile string
+	// Command, unless nil, is then run in the watched namespace, and its end ends the watch.
+	Command *exec.Cmd
+}
+
+// Watch runs a Monitor until the context or the session ends.
+func Watch(ctx context.Context, options Options, session Session) (record.Summary, error) {
+	if err := clearReadyFile(session.ReadyFile); err != nil {
+		return record.Summary{}, err
+	}
+	m, err := Start(options)
+	if err != nil {
+		return record.Summary{}, err
+	}
+	defer m.Close()
+	if err := createReadyFile(session.ReadyFile); err != nil {
+		return record.Summary{}, err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if session.Duration > 0 {
+		defer time.AfterFunc(session.Duration, cancel).Stop()
+	}
+	defer context.AfterFunc(m.failed, cancel)()
+
+	if session.Command == nil {
+		<-ctx.Done()
+		return m.Finish()
+	}
+	blindSpots, err := runCommand(ctx, options.Namespace, session.Command)
+	if err != nil {
+		return record.Summary{}, err
+	}
+	return m.Finish(blindSpots...)
+}
+
+// clearReadyFile removes an earlier run's file, which would signal too soon, but nothing that holds data.
+func clearReadyFile(path string) error {
+	if path == "" {
+		return nil
+	}
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return fmt.Errorf("check the ready file: %w", err)
+	case !info.Mode().IsRegular() || info.Size() > 0:
+		return fmt.Errorf("the ready file %s exists and is not an empty file: name another", path)
+	}
+	return os.Remove(path)
+}
+
+func createReadyFile(path string) error {
+	if path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return fmt.Errorf("create the ready file: %w", err)
+	}
+	return file.Close()
+}
