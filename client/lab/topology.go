@@ -2,11 +2,9 @@ package lab
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/vishvananda/netlink"
 
@@ -14,7 +12,7 @@ import (
 	"leakmon/monitor/netns"
 )
 
-const linkTimeout = 5 * time.Second
+const firstIndex = 100
 
 // A new namespace inherits some of these from the machine.
 var commonSettings = map[string]string{
@@ -34,13 +32,6 @@ var (
 	routerSettings = map[string]string{"ipv4/ip_forward": "1", "ipv6/conf/*/forwarding": "1"}
 )
 
-// An end is one end of a veth pair.
-type end struct {
-	ns        *netns.Namespace
-	name      string
-	addresses []netip.Prefix
-}
-
 func (l *Lab) connect() error {
 	var (
 		wire *netns.Namespace
@@ -53,18 +44,20 @@ func (l *Lab) connect() error {
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
-	cables := [][2]end{
-		{{l.Host, Uplink, HostLAN.subnets()}, {wire, "plug", nil}},
-		{{wire, "cable", nil}, {l.Router, routerPort, RouterLAN.subnets()}},
-		{{l.Router, "wan0", routerWAN.subnets()}, {l.Internet, "wan0", provider.subnets()}},
-	}
-	for i, cable := range cables {
-		if err := join(cable, firstIndex+i); err != nil {
-			return err
-		}
+	end := func(ns *netns.Namespace, name string, addresses []netip.Prefix) netconf.End {
+		return netconf.End{Namespace: ns, Name: name, Addresses: addresses}
 	}
 	err := errors.Join(
-		wire.Do(func() error { return bridge("plug", "cable") }),
+		netconf.Join(end(l.Host, Uplink, HostLAN.subnets()), end(wire, "plug", nil), firstIndex),
+		netconf.Join(end(wire, "cable", nil), end(l.Router, routerPort, RouterLAN.subnets()), firstIndex+1),
+		netconf.Join(end(l.Router, "wan0", routerWAN.subnets()), end(l.Internet, "wan0", provider.subnets()), firstIndex+2),
+	)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		wire.Do(func() error { return netconf.Bridge("bridge", "plug", "cable") }),
+		wire.Do(func() error { return segmentOn("cable") }),
 		l.Host.Do(func() error { return netconf.RouteVia(RouterLAN.Both()...) }),
 		l.Router.Do(func() error { return netconf.RouteVia(provider.Both()...) }),
 		l.Internet.Do(func() error {
@@ -72,12 +65,15 @@ func (l *Lab) connect() error {
 			return errors.Join(err, netconf.RouteVia(routerWAN.Both()...))
 		}),
 	)
-	for _, cable := range cables {
-		for _, e := range cable {
-			err = errors.Join(err, e.ns.Do(func() error { return awaitCarrier(e.name) }))
-		}
+}
+
+// segmentOn has the kernel cut every offload buffer into frames before the link gets it.
+func segmentOn(name string) error {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return err
 	}
-	return err
+	return netlink.LinkSetGSOMaxSegs(link, 1)
 }
 
 func (l *Lab) namespace(settings map[string]string) (*netns.Namespace, error) {
@@ -103,55 +99,4 @@ func set(settings map[string]string) error {
 		}
 	}
 	return nil
-}
-
-// The kernel can take a second to notice the carrier of a veth that has the same
-// index as its peer. A peer gets the lowest that is free, so these never do.
-const firstIndex = 100
-
-func join(cable [2]end, index int) error {
-	err := cable[0].ns.Do(func() error {
-		veth := netlink.NewVeth(netlink.NewLinkAttrs())
-		veth.Name, veth.Index = cable[0].name, index
-		veth.PeerName, veth.PeerNamespace = cable[1].name, netlink.NsFd(cable[1].ns.FD())
-		return netlink.LinkAdd(veth)
-	})
-	if err != nil {
-		return fmt.Errorf("add the veth %s: %w", cable[0].name, err)
-	}
-	for _, e := range cable {
-		err = errors.Join(err, e.ns.Do(func() error {
-			_, err := netconf.BringUp(e.name, e.addresses...)
-			return err
-		}))
-	}
-	return err
-}
-
-func bridge(ports ...string) error {
-	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs(), MulticastSnooping: new(false)}
-	bridge.Name = "bridge"
-	if err := netlink.LinkAdd(bridge); err != nil {
-		return fmt.Errorf("add a bridge: %w", err)
-	}
-	for _, name := range ports {
-		port, err := netlink.LinkByName(name)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(netlink.LinkSetGSOMaxSegs(port, 1), netlink.LinkSetMaster(port, bridge)); err != nil {
-			return fmt.Errorf("add %s to the bridge: %w", name, err)
-		}
-	}
-	return netlink.LinkSetUp(bridge)
-}
-
-func awaitCarrier(name string) error {
-	for deadline := time.Now().Add(linkTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		link, err := netlink.LinkByName(name)
-		if err != nil || link.Attrs().OperState == netlink.OperUp {
-			return err
-		}
-	}
-	return fmt.Errorf("%s had no carrier after %v", name, linkTimeout)
 }

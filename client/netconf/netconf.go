@@ -1,4 +1,4 @@
-// Package netconf configures links in the calling thread's network namespace.
+// Package netconf configures links. A function that is given no namespace acts in the calling thread's.
 package netconf
 
 import (
@@ -25,6 +25,14 @@ func IPNets(prefixes []netip.Prefix) []net.IPNet {
 		nets = append(nets, *IPNet(prefix))
 	}
 	return nets
+}
+
+// Sockaddr converts an address for system calls.
+func Sockaddr(at netip.AddrPort) unix.Sockaddr {
+	if at.Addr().Is4() {
+		return &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
+	}
+	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
 }
 
 // Alone returns each address as a prefix that holds nothing else.

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"leakmon/client/netconf"
 	"leakmon/client/tcpbin"
 )
 
@@ -55,7 +56,7 @@ func (l *lane) open() (*socket, error) {
 	}
 	switch l.binding {
 	case toAddress:
-		err = errors.Join(err, unix.Bind(fd, sockaddr(target.LAN, 0)))
+		err = errors.Join(err, unix.Bind(fd, netconf.Sockaddr(netip.AddrPortFrom(target.LAN, 0))))
 	case toDevice:
 		err = errors.Join(err, unix.BindToDevice(fd, l.plan.Device))
 	case unbound:
@@ -67,17 +68,11 @@ func (l *lane) open() (*socket, error) {
 }
 
 func (l *lane) server() unix.Sockaddr {
+	port := uint16(tcpbin.UDPPort)
 	if l.plan.TCP {
-		return sockaddr(l.plan.Targets[l.target].Server, tcpbin.TCPPort)
+		port = tcpbin.TCPPort
 	}
-	return sockaddr(l.plan.Targets[l.target].Server, tcpbin.UDPPort)
-}
-
-func sockaddr(addr netip.Addr, port int) unix.Sockaddr {
-	if addr.Is4() {
-		return &unix.SockaddrInet4{Addr: addr.As4(), Port: port}
-	}
-	return &unix.SockaddrInet6{Addr: addr.As16(), Port: port}
+	return netconf.Sockaddr(netip.AddrPortFrom(l.plan.Targets[l.target].Server, port))
 }
 
 func (s *socket) connect() bool {

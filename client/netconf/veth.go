@@ -1,0 +1,75 @@
+package netconf
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/vishvananda/netlink"
+
+	"leakmon/monitor/netns"
+)
+
+const carrierTimeout = 5 * time.Second
+
+// An End is one end of a veth pair.
+type End struct {
+	Namespace *netns.Namespace
+	Name      string
+	Addresses []netip.Prefix
+}
+
+// Join adds a veth pair, and returns once it carries frames. index is the near
+// end's. It must be one that the far end will not get, or the kernel can take a
+// second to notice the carrier.
+func Join(near, far End, index int) error {
+	err := near.Namespace.Do(func() error {
+		veth := netlink.NewVeth(netlink.NewLinkAttrs())
+		veth.Name, veth.Index = near.Name, index
+		veth.PeerName, veth.PeerNamespace = far.Name, netlink.NsFd(far.Namespace.FD())
+		return netlink.LinkAdd(veth)
+	})
+	if err != nil {
+		return fmt.Errorf("add the veth %s: %w", near.Name, err)
+	}
+	if err := errors.Join(near.bringUp(), far.bringUp()); err != nil {
+		return err
+	}
+	return errors.Join(
+		near.Namespace.Do(func() error { return awaitCarrier(near.Name) }),
+		far.Namespace.Do(func() error { return awaitCarrier(far.Name) }),
+	)
+}
+
+func (e End) bringUp() error {
+	return e.Namespace.Do(func() error {
+		_, err := BringUp(e.Name, e.Addresses...)
+		return err
+	})
+}
+
+func awaitCarrier(name string) error {
+	for deadline := time.Now().Add(carrierTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		link, err := netlink.LinkByName(name)
+		if err != nil || link.Attrs().OperState == netlink.OperUp {
+			return err
+		}
+	}
+	return fmt.Errorf("%s had no carrier after %v", name, carrierTimeout)
+}
+
+// Bridge adds a bridge that floods all multicast, with ports that have a carrier.
+func Bridge(name string, ports ...string) error {
+	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs(), MulticastSnooping: new(false)}
+	bridge.Name = name
+	if err := netlink.LinkAdd(bridge); err != nil {
+		return fmt.Errorf("add the bridge %s: %w", name, err)
+	}
+	for _, port := range ports {
+		if err := netlink.LinkSetMaster(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: port}}, bridge); err != nil {
+			return fmt.Errorf("add %s to the bridge: %w", port, err)
+		}
+	}
+	return netlink.LinkSetUp(bridge)
+}
