@@ -8,16 +8,12 @@
 #include "size.h"
 #include "transport.h"
 
-// An entry reads the precise clock for this many buffers, and then once a tick.
-#define PRECISELY_TIMED 128
-
 #define HEADER_SAMPLE 512  // any header chain that is not contrived, and a DNS question
 #define STREAM_SAMPLE 3328 // two whole OpenVPN records, wherever a TCP segment starts
 
 struct tally {
 	__u64 buffers, extra_segments, bytes;
 	__u64 first, last; // CLOCK_BOOTTIME
-	__u64 tick;
 	struct owner owner;
 };
 
@@ -28,13 +24,16 @@ struct flow_table {
 	__type(value, struct tally);
 } table_a SEC(".maps"), table_b SEC(".maps");
 
-// Deleting from a live table loses packets, so user space swaps the two and drains the idle one.
+// Deleting from a live table loses packets, so user space makes the two take
+// turns, and drains the idle one.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, 1);
+	__uint(max_entries, 2);
 	__type(key, __u32);
 	__array(values, struct flow_table);
-} live_table SEC(".maps") = { .values = { &table_a } };
+} tables SEC(".maps") = { .values = { &table_a, &table_b } };
+
+volatile __u32 live_table;
 
 enum event_kind {
 	EVENT_ANNOUNCE,  // a table has a new entry, and keeps its counts
@@ -64,16 +63,11 @@ __u64 lost_packets;
 
 static __always_inline void add(struct tally *tally, struct wire_size size)
 {
-	__u64 tick = bpf_jiffies64();
-
 	__sync_fetch_and_add(&tally->buffers, 1);
 	__sync_fetch_and_add(&tally->bytes, size.bytes);
 	if (size.segments > 1)
 		__sync_fetch_and_add(&tally->extra_segments, size.segments - 1);
-	if (tally->tick != tick || tally->buffers <= PRECISELY_TIMED) {
-		tally->tick = tick;
-		tally->last = bpf_ktime_get_boot_ns();
-	}
+	tally->last = bpf_ktime_get_boot_ns();
 }
 
 static __always_inline void send(struct sk_buff *skb, struct event *event, enum event_kind kind, __u32 sample)

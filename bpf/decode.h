@@ -6,15 +6,6 @@
 
 #include "transport.h"
 
-#define ETH_P_802_2 0x0004
-#define ETH_P_IP 0x0800
-#define ETH_P_ARP 0x0806
-#define ETH_P_8021Q 0x8100
-#define ETH_P_IPV6 0x86dd
-#define ETH_P_PPP_SES 0x8864
-#define ETH_P_8021AD 0x88a8
-#define ETH_P_QINQ1 0x9100
-
 // Longer chains go to user space, which has no such limits.
 #define MAX_VLAN_TAGS 3
 #define MAX_EXTENSION_HEADERS 8
@@ -69,7 +60,7 @@ static __always_inline void end_packet(struct frame *frame, __u32 header, __u32 
 
 static __always_inline enum outcome decode_ipv4(struct frame *frame, struct flow_key *key, struct fragment *fragment)
 {
-	struct ipv4_header ip;
+	struct ipv4_header ip ALIGNED;
 
 	TRY(peek(frame, 0, &ip, sizeof(ip)));
 	__u32 length = (ip.version_length & 15) * 4;
@@ -92,14 +83,33 @@ static __always_inline bool is_extension(__u8 next)
 	return next == 0 || next == 43 || next == 44 || next == 51 || next == 60;
 }
 
-static __always_inline enum outcome decode_ipv6(struct frame *frame, struct flow_key *key, struct fragment *fragment)
+VERIFIED_ONCE int skip_extension(struct frame *frame, struct flow_key *key, struct fragment *fragment)
 {
-	struct ipv6_header ip;
 	struct {
 		__u8 next, length;
 		__be16 fragment;
 		__be32 id;
-	} extension;
+	} extension ALIGNED;
+
+	if (!frame || !key || !fragment)
+		return OUT_OF_REACH;
+	TRY(peek(frame, 0, &extension, sizeof(extension)));
+	if (key->proto == 44) {
+		if (extension.fragment & bpf_htons(0xfff9)) {
+			fragment->part = extension.fragment & bpf_htons(0xfff8) ? LATER : FIRST;
+			fragment->id = extension.id;
+		}
+		frame->at += 8;
+	} else {
+		frame->at += key->proto == 51 ? (extension.length + 2) * 4 : (extension.length + 1) * 8;
+	}
+	key->proto = extension.next;
+	return DECODED;
+}
+
+static __always_inline enum outcome decode_ipv6(struct frame *frame, struct flow_key *key, struct fragment *fragment)
+{
+	struct ipv6_header ip;
 
 	TRY(peek(frame, 0, &ip, sizeof(ip)));
 	if (ip.version >> 4 != 6)
@@ -113,17 +123,7 @@ static __always_inline enum outcome decode_ipv6(struct frame *frame, struct flow
 	for (int i = 0; is_extension(key->proto) && fragment->part != LATER; i++) {
 		if (i == MAX_EXTENSION_HEADERS)
 			return OUT_OF_REACH;
-		TRY(peek(frame, 0, &extension, sizeof(extension)));
-		if (key->proto == 44) {
-			if (extension.fragment & bpf_htons(0xfff9)) {
-				fragment->part = extension.fragment & bpf_htons(0xfff8) ? LATER : FIRST;
-				fragment->id = extension.id;
-			}
-			frame->at += 8;
-		} else {
-			frame->at += key->proto == 51 ? (extension.length + 2) * 4 : (extension.length + 1) * 8;
-		}
-		key->proto = extension.next;
+		TRY(skip_extension(frame, key, fragment));
 	}
 	return DECODED;
 }
@@ -133,7 +133,7 @@ static __always_inline enum outcome decode_arp(struct frame *frame, struct flow_
 	struct {
 		__be16 hardware, protocol;
 		__u8 hardware_size, protocol_size;
-	} arp;
+	} arp ALIGNED;
 
 	TRY(peek(frame, 0, &arp, sizeof(arp)));
 	if (arp.protocol != bpf_htons(ETH_P_IP) || arp.protocol_size != 4)
@@ -201,24 +201,29 @@ static __always_inline enum outcome decode_bare(struct frame *frame, struct flow
 	return DECODED;
 }
 
-static __always_inline enum outcome decode_layers(struct frame *frame, bool ethernet, struct flow_key *key, struct fragment *fragment)
+VERIFIED_ONCE int decode_network(struct frame *frame, struct flow_key *key, struct fragment *fragment)
 {
-	TRY(ethernet ? decode_ethernet(frame, key) : decode_bare(frame, key));
+	if (!frame || !key || !fragment)
+		return OUT_OF_REACH;
 	if (key->ethertype == ETH_P_IP)
 		TRY(decode_ipv4(frame, key, fragment));
 	else if (key->ethertype == ETH_P_IPV6)
 		TRY(decode_ipv6(frame, key, fragment));
 	else
 		return key->ethertype == ETH_P_ARP ? decode_arp(frame, key) : DECODED;
-	return fragment->part == LATER ? DECODED : decode_transport(frame, key, key->ethertype == ETH_P_IPV6);
+	return fragment->part == LATER ? DECODED : decode_transport(frame, key);
 }
 
 // Returns false if only user space can decode the frame.
-static __always_inline bool decode(struct frame *frame, bool ethernet, struct flow_key *key)
+VERIFIED_ONCE int decode(struct frame *frame, int ethernet, struct flow_key *key)
 {
 	struct fragment fragment = {};
-	enum outcome outcome = decode_layers(frame, ethernet, key, &fragment);
 
+	if (!frame || !key)
+		return false;
+	enum outcome outcome = ethernet ? decode_ethernet(frame, key) : decode_bare(frame, key);
+	if (outcome == DECODED)
+		outcome = decode_network(frame, key, &fragment);
 	if (outcome == OUT_OF_REACH)
 		return false;
 	if (outcome == MALFORMED)

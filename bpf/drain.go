@@ -30,16 +30,16 @@ func (m *Meter) Drain() (int, error) {
 	if err := m.refillAnnouncements(); err != nil {
 		return 0, err
 	}
-	// The update returns only once no program can still be using the old table.
-	if err := m.objects.LiveTable.Put(uint32(0), m.idle); err != nil {
+	idle, table, err := m.swapTables()
+	if err != nil {
 		return 0, fmt.Errorf("swap the flow tables: %w", err)
 	}
-	m.live, m.idle = m.idle, m.live
+	hot, err := m.takeHotFlows(idle)
+	if err != nil {
+		return 0, fmt.Errorf("read the busy flows: %w", err)
+	}
 	if err := m.events.flush(); err != nil {
 		return 0, fmt.Errorf("read events: %w", err)
-	}
-	if m.keys == nil {
-		m.keys, m.tallies = make([]Key, drainBatch), make([]Tally, drainBatch)
 	}
 	var (
 		cursor ebpf.MapBatchCursor
@@ -47,12 +47,18 @@ func (m *Meter) Drain() (int, error) {
 		total  int
 	)
 	for {
-		n, err := m.idle.BatchLookupAndDelete(&cursor, m.keys, m.tallies, nil)
+		n, err := table.BatchLookupAndDelete(&cursor, m.keys, m.tallies, nil)
 		if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return total, fmt.Errorf("drain the flow table: %w", err)
 		}
 		for i := range n {
 			record.Key, record.Tally = m.keys[i], m.tallies[i]
+			for _, slot := range hot[record.Key] {
+				record.Tally.Buffers += slot.Buffers
+				record.Tally.ExtraSegments += slot.ExtraSegments
+				record.Tally.Bytes += slot.Bytes
+				record.Tally.Last = max(record.Tally.Last, slot.Last)
+			}
 			m.handle(&record)
 		}
 		total += n
@@ -60,4 +66,35 @@ func (m *Meter) Drain() (int, error) {
 			return total, nil
 		}
 	}
+}
+
+// swapTables returns the table that was live, once no program can still be using it.
+func (m *Meter) swapTables() (index uint32, table *ebpf.Map, err error) {
+	index, table = m.live, [...]*ebpf.Map{m.objects.TableA, m.objects.TableB}[m.live]
+	m.live ^= 1
+	if err := m.objects.LiveTable.Set(m.live); err != nil {
+		return 0, nil, err
+	}
+	// This changes nothing, but an update of a map of maps waits for running programs.
+	return index, table, m.objects.Tables.Put(index, table)
+}
+
+// takeHotFlows empties an idle table's per-CPU slots.
+func (m *Meter) takeHotFlows(table uint32) (map[Key][]meterSlot, error) {
+	if err := m.objects.HotFlows.Lookup(table, m.slots); err != nil {
+		return nil, err
+	}
+	hot := map[Key][]meterSlot{}
+	for cpu := range m.slots {
+		for _, slot := range &m.slots[cpu].Slot {
+			if slot.Key.Ifindex != 0 {
+				hot[slot.Key] = append(hot[slot.Key], slot)
+			}
+		}
+	}
+	if len(hot) == 0 {
+		return hot, nil
+	}
+	clear(m.slots)
+	return hot, m.objects.HotFlows.Put(table, m.slots)
 }

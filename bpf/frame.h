@@ -3,7 +3,7 @@
 // Bounded reading of a frame's bytes.
 #pragma once
 
-#include "kernel.h"
+#include "memory.h"
 
 enum outcome {
 	DECODED,
@@ -12,7 +12,7 @@ enum outcome {
 };
 
 struct frame {
-	const unsigned char *data;
+	__u64 data;
 	__u32 linear; // past this, memory reads as garbage and no error says so
 	__u32 end;    // of the frame, or of the IP packet once that is known
 	__u32 at;
@@ -25,10 +25,15 @@ static __always_inline enum outcome peek(const struct frame *frame, __u32 skip, 
 
 	if (from + size > frame->end)
 		return MALFORMED;
-	if (from + size > frame->linear || bpf_probe_read_kernel(to, size, frame->data + from))
+	if (from + size > frame->linear)
 		return OUT_OF_REACH;
+	read_bytes(to, (void *)frame->data + from, size);
 	return DECODED;
 }
+
+// The verifier checks a global function once, and an inlined one for every path
+// that reaches it, which took 240 ms. It takes a global function's pointers for nullable.
+#define VERIFIED_ONCE __noinline
 
 #define TRY(step) \
 	do { \

@@ -22,6 +22,7 @@ enum {
 	BPF_MAP_TYPE_HASH = 1,
 	BPF_MAP_TYPE_ARRAY = 2,
 	BPF_MAP_TYPE_PERF_EVENT_ARRAY = 4,
+	BPF_MAP_TYPE_PERCPU_ARRAY = 6,
 	BPF_MAP_TYPE_LRU_HASH = 9,
 	BPF_MAP_TYPE_ARRAY_OF_MAPS = 12,
 	BPF_MAP_TYPE_SK_STORAGE = 24,
@@ -204,12 +205,19 @@ struct task_struct {
 	struct css_set *cgroups;
 };
 
+// Any stable type with a long run of plain bytes would do: see memory.h.
+struct new_utsname {
+	char sysname[65];
+};
+
 struct bpf_iter__task_file {
 	struct task_struct *task;
 	struct file *file;
 };
 
 #pragma clang attribute pop
+
+enum special_kfunc_type { KF_bpf_rdonly_cast };
 
 // Part of the kernel's stable interface, so not relocated.
 struct bpf_sockopt {

@@ -30,4 +30,4 @@ struct flow_key {
 	__u8 proto, icmp_type;
 	__u8 shape;
 	__u8 padding[7];
-} __attribute__((aligned(8)));
+};

@@ -4,6 +4,7 @@
 // table for user space to keep current and no gap when a link is plugged in.
 #pragma once
 
+#include "memory.h"
 #include "settings.h"
 
 // Links that the user called physical, whatever they look like.
@@ -23,7 +24,7 @@ static __always_inline bool is_tunnel(const struct net_device *dev)
 	// Modems are ARPHRD_NONE too, so the driver's name has to decide.
 	if (dev->type != ARPHRD_NONE || !dev->rtnl_link_ops)
 		return false;
-	bpf_probe_read_kernel(&kind, sizeof(kind), dev->rtnl_link_ops->kind);
+	read_bytes(&kind, dev->rtnl_link_ops->kind, sizeof(kind));
 	return kind == CHARS('t', 'u', 'n', 0) || kind == CHARS('w', 'i', 'r', 'e') || kind == CHARS('o', 'v', 'p', 'n');
 }
 

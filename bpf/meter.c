@@ -8,6 +8,7 @@
 #include "bypass.h"
 #include "count.h"
 #include "decode.h"
+#include "hot.h"
 #include "link.h"
 
 char __license[] SEC("license") = "Dual MIT/GPL";
@@ -32,19 +33,27 @@ int BPF_PROG(count_frame, struct sk_buff *skb, const struct net_device *dev)
 
 	bool ethernet = dev->type == ARPHRD_ETHER || dev->type == ARPHRD_LOOPBACK;
 	__u16 network_offset = ethernet ? 0 : skb->network_header - (skb->data - skb->head);
-	struct frame frame = { skb->data, skb->len - skb->data_len, skb->len, network_offset };
+	struct frame frame = { (__u64)skb->data, skb->len - skb->data_len, skb->len, network_offset };
 	bool decoded = decode(&frame, ethernet, &event.key);
 
 	// Decoding before it is armed means that counting never starts amid a datagram's fragments.
 	if (!armed)
 		return 0;
 
-	__u32 zero = 0;
 	struct wire_size size = wire_size(skb);
-	void *table = decoded ? bpf_map_lookup_elem(&live_table, &zero) : NULL;
+	__u32 live = live_table;
+	struct slots *slots = bpf_map_lookup_elem(&hot_flows, &live);
+	if (!slots)
+		return 0;
+	struct slot *slot = slot_for(slots, &event.key);
+	if (decoded && add_to_slot(slot, &event.key, size))
+		return 0;
+
+	void *table = decoded ? bpf_map_lookup_elem(&tables, &live) : NULL;
 	struct tally *tally = table ? bpf_map_lookup_elem(table, &event.key) : NULL;
 	if (tally) {
 		add(tally, size);
+		offer_slot(slot, &event.key, tally->buffers);
 		return 0;
 	}
 	event.ethernet = ethernet;

@@ -30,11 +30,12 @@ type Meter struct {
 	// reach only that namespace's processes.
 	SeesAllProcesses bool
 
-	handle     func(*Record)
-	events     *eventReader
-	live, idle *ebpf.Map
-	keys       []Key
-	tallies    []Tally
+	handle  func(*Record)
+	events  *eventReader
+	live    uint32 // the table being filled
+	keys    []Key
+	tallies []Tally
+	slots   []meterSlots // one for each possible CPU
 }
 
 // Open loads and attaches the programs. They note who owns sockets from now on,
@@ -84,7 +85,6 @@ func (m *Meter) load(options Options, rootCgroup uint64) error {
 		return fmt.Errorf("load the eBPF programs (they need Linux 6.1 or later, built with BTF): %w", err)
 	}
 	m.closers = append(m.closers, &m.objects)
-	m.live, m.idle = m.objects.TableA, m.objects.TableB
 	return nil
 }
 
@@ -134,6 +134,11 @@ func (m *Meter) ownOldSockets() error {
 // Start begins counting. handle is called from [Meter.Drain] and from a goroutine
 // of the Meter's, possibly at the same time, and must not keep its argument.
 func (m *Meter) Start(handle func(*Record)) error {
+	cpus, err := ebpf.PossibleCPU()
+	if err != nil {
+		return err
+	}
+	m.keys, m.tallies, m.slots = make([]Key, drainBatch), make([]Tally, drainBatch), make([]meterSlots, cpus)
 	events, err := readEvents(m.objects.Events, handle)
 	if err != nil {
 		return err

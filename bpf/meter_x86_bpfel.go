@@ -93,6 +93,21 @@ const (
 	meterShapeSHAPE_ERROR_ABOUT_TCP meterShape = 10
 )
 
+type meterSlot struct {
+	_             structs.HostLayout
+	Key           meterFlowKey
+	Buffers       uint64
+	ExtraSegments uint64
+	Bytes         uint64
+	Last          uint64
+	Tick          uint64
+}
+
+type meterSlots struct {
+	_    structs.HostLayout
+	Slot [32]meterSlot
+}
+
 type meterStoredPath struct {
 	_        structs.HostLayout
 	Length   uint32
@@ -107,7 +122,6 @@ type meterTally struct {
 	Bytes         uint64
 	First         uint64
 	Last          uint64
-	Tick          uint64
 	Owner         meterOwner
 }
 
@@ -118,13 +132,14 @@ const (
 	meterMapBypassers         = "bypassers"
 	meterMapEvents            = "events"
 	meterMapFirstFragments    = "first_fragments"
-	meterMapLiveTable         = "live_table"
+	meterMapHotFlows          = "hot_flows"
 	meterMapNamedLinks        = "named_links"
 	meterMapOwners            = "owners"
 	meterMapOwnersByAddress   = "owners_by_address"
 	meterMapPaths             = "paths"
 	meterMapTableA            = "table_a"
 	meterMapTableB            = "table_b"
+	meterMapTables            = "tables"
 	meterProgCountFrame       = "count_frame"
 	meterProgNoticeBypass     = "notice_bypass"
 	meterProgOwnListener      = "own_listener"
@@ -133,6 +148,7 @@ const (
 	meterVarAnnouncementsLeft = "announcements_left"
 	meterVarArmed             = "armed"
 	meterVarHasNamedLinks     = "has_named_links"
+	meterVarLiveTable         = "live_table"
 	meterVarLostPackets       = "lost_packets"
 	meterVarReaderPidns       = "reader_pidns"
 	meterVarRootCgroup        = "root_cgroup"
@@ -199,13 +215,14 @@ type meterMapSpecs struct {
 	Bypassers       *ebpf.MapSpec `ebpf:"bypassers"`
 	Events          *ebpf.MapSpec `ebpf:"events"`
 	FirstFragments  *ebpf.MapSpec `ebpf:"first_fragments"`
-	LiveTable       *ebpf.MapSpec `ebpf:"live_table"`
+	HotFlows        *ebpf.MapSpec `ebpf:"hot_flows"`
 	NamedLinks      *ebpf.MapSpec `ebpf:"named_links"`
 	Owners          *ebpf.MapSpec `ebpf:"owners"`
 	OwnersByAddress *ebpf.MapSpec `ebpf:"owners_by_address"`
 	Paths           *ebpf.MapSpec `ebpf:"paths"`
 	TableA          *ebpf.MapSpec `ebpf:"table_a"`
 	TableB          *ebpf.MapSpec `ebpf:"table_b"`
+	Tables          *ebpf.MapSpec `ebpf:"tables"`
 }
 
 // meterVariableSpecs contains global variables before they are loaded into the kernel.
@@ -215,6 +232,7 @@ type meterVariableSpecs struct {
 	AnnouncementsLeft *ebpf.VariableSpec `ebpf:"announcements_left"`
 	Armed             *ebpf.VariableSpec `ebpf:"armed"`
 	HasNamedLinks     *ebpf.VariableSpec `ebpf:"has_named_links"`
+	LiveTable         *ebpf.VariableSpec `ebpf:"live_table"`
 	LostPackets       *ebpf.VariableSpec `ebpf:"lost_packets"`
 	ReaderPidns       *ebpf.VariableSpec `ebpf:"reader_pidns"`
 	RootCgroup        *ebpf.VariableSpec `ebpf:"root_cgroup"`
@@ -248,13 +266,14 @@ type meterMaps struct {
 	Bypassers       *ebpf.Map `ebpf:"bypassers"`
 	Events          *ebpf.Map `ebpf:"events"`
 	FirstFragments  *ebpf.Map `ebpf:"first_fragments"`
-	LiveTable       *ebpf.Map `ebpf:"live_table"`
+	HotFlows        *ebpf.Map `ebpf:"hot_flows"`
 	NamedLinks      *ebpf.Map `ebpf:"named_links"`
 	Owners          *ebpf.Map `ebpf:"owners"`
 	OwnersByAddress *ebpf.Map `ebpf:"owners_by_address"`
 	Paths           *ebpf.Map `ebpf:"paths"`
 	TableA          *ebpf.Map `ebpf:"table_a"`
 	TableB          *ebpf.Map `ebpf:"table_b"`
+	Tables          *ebpf.Map `ebpf:"tables"`
 }
 
 func (m *meterMaps) Close() error {
@@ -262,13 +281,14 @@ func (m *meterMaps) Close() error {
 		m.Bypassers,
 		m.Events,
 		m.FirstFragments,
-		m.LiveTable,
+		m.HotFlows,
 		m.NamedLinks,
 		m.Owners,
 		m.OwnersByAddress,
 		m.Paths,
 		m.TableA,
 		m.TableB,
+		m.Tables,
 	)
 }
 
@@ -279,6 +299,7 @@ type meterVariables struct {
 	AnnouncementsLeft *ebpf.Variable `ebpf:"announcements_left"`
 	Armed             *ebpf.Variable `ebpf:"armed"`
 	HasNamedLinks     *ebpf.Variable `ebpf:"has_named_links"`
+	LiveTable         *ebpf.Variable `ebpf:"live_table"`
 	LostPackets       *ebpf.Variable `ebpf:"lost_packets"`
 	ReaderPidns       *ebpf.Variable `ebpf:"reader_pidns"`
 	RootCgroup        *ebpf.Variable `ebpf:"root_cgroup"`

@@ -3,7 +3,7 @@
 // What a buffer amounts to on the wire.
 #pragma once
 
-#include "kernel.h"
+#include "memory.h"
 
 #define SKB_GSO_TCP (1 << 0 | 1 << 4) // TCPV4 and TCPV6
 
@@ -33,7 +33,7 @@ static __always_inline struct wire_size wire_size(const struct sk_buff *skb)
 {
 	const struct skb_shared_info *shared = (void *)(skb->head + skb->end);
 	struct wire_size size = { .segments = 1, .bytes = skb->len };
-	__u32 segment_size = BPF_CORE_READ(shared, gso_size);
+	__u32 segment_size = HAS_CASTS ? CAST(shared, struct skb_shared_info)->gso_size : BPF_CORE_READ(shared, gso_size);
 
 	if (segment_size) {
 		__u32 headers = repeated_headers(skb, BPF_CORE_READ(shared, gso_type));

@@ -6,6 +6,15 @@
 #include "frame.h"
 #include "key.h"
 
+#define ETH_P_802_2 0x0004
+#define ETH_P_IP 0x0800
+#define ETH_P_ARP 0x0806
+#define ETH_P_8021Q 0x8100
+#define ETH_P_IPV6 0x86dd
+#define ETH_P_PPP_SES 0x8864
+#define ETH_P_8021AD 0x88a8
+#define ETH_P_QINQ1 0x9100
+
 #define IPPROTO_ICMP 1
 #define IPPROTO_TCP 6
 #define IPPROTO_UDP 17
@@ -36,7 +45,7 @@ static __always_inline enum outcome decode_tcp(struct frame *frame, struct flow_
 		struct ports ports;
 		__be32 sequence, acknowledged;
 		__u8 offset, flags, rest[6];
-	} tcp;
+	} tcp ALIGNED;
 
 	TRY(peek(frame, 0, &tcp, sizeof(tcp)));
 	key->sport = bpf_ntohs(tcp.ports.src);
@@ -65,7 +74,7 @@ static __always_inline enum outcome decode_udp(struct frame *frame, struct flow_
 		struct ports ports;
 		__be16 length, checksum;
 		__u32 first_four;
-	} udp;
+	} udp ALIGNED;
 
 	enum outcome payload = peek(frame, 0, &udp, sizeof(udp));
 	if (payload != DECODED)
@@ -84,7 +93,7 @@ static __always_inline enum outcome decode_udp(struct frame *frame, struct flow_
 // Gives an ICMP error the ports of the socket that it speaks for.
 static __always_inline enum outcome decode_quoted_ports(struct frame *frame, struct flow_key *key, __u8 proto, __u32 skip)
 {
-	struct ports quoted;
+	struct ports quoted ALIGNED;
 
 	if (proto != IPPROTO_UDP && proto != IPPROTO_TCP)
 		return DECODED;
@@ -97,7 +106,7 @@ static __always_inline enum outcome decode_quoted_ports(struct frame *frame, str
 
 static __always_inline enum outcome decode_icmp(struct frame *frame, struct flow_key *key)
 {
-	struct ipv4_header quoted;
+	struct ipv4_header quoted ALIGNED;
 
 	TRY(peek(frame, 0, &key->icmp_type, 1));
 	if (key->icmp_type != 3 && key->icmp_type != 11 && key->icmp_type != 12)
@@ -124,15 +133,17 @@ static __always_inline enum outcome decode_icmpv6(struct frame *frame, struct fl
 	return decode_quoted_ports(frame, key, quoted.next, 8 + sizeof(quoted));
 }
 
-static __always_inline enum outcome decode_transport(struct frame *frame, struct flow_key *key, bool ipv6)
+VERIFIED_ONCE int decode_transport(struct frame *frame, struct flow_key *key)
 {
+	if (!frame || !key)
+		return OUT_OF_REACH;
 	if (key->proto == IPPROTO_UDP)
 		return decode_udp(frame, key);
 	if (key->proto == IPPROTO_TCP)
 		return decode_tcp(frame, key);
-	if (key->proto == IPPROTO_ICMP && !ipv6)
+	if (key->proto == IPPROTO_ICMP && key->ethertype == ETH_P_IP)
 		return decode_icmp(frame, key);
-	if (key->proto == IPPROTO_ICMPV6 && ipv6)
+	if (key->proto == IPPROTO_ICMPV6 && key->ethertype == ETH_P_IPV6)
 		return decode_icmpv6(frame, key);
 	return DECODED;
 }

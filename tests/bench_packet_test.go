@@ -102,7 +102,7 @@ func dropEverything(name string) error {
 		return err
 	}
 	root := netlink.QdiscAttrs{LinkIndex: link.Attrs().Index, Parent: netlink.HANDLE_ROOT}
-	return netlink.QdiscAdd(&netlink.Tbf{QdiscAttrs: root, Rate: 1, Limit: 1, Buffer: 1})
+	return netlink.QdiscAdd(&netlink.Tbf{QdiscAttrs: root, Rate: 1000, Limit: 1, Buffer: 1 << 20})
 }
 
 // sendBursts returns the median ratio of the two paths' times, and the second's time for a packet.
