@@ -33,7 +33,5 @@ static __always_inline void note_bypass(struct bpf_sockopt *option)
 		return;
 	if ((void *)(value + 1) > option->optval_end || !*value || bpf_get_netns_cookie(option) != watched_netns)
 		return;
-	struct owner *owner = bpf_map_lookup_elem(&bypassers, &kind);
-	if (owner)
-		describe((void *)bpf_get_current_task(), owner);
+	describe(bpf_get_current_task(), bpf_map_lookup_elem(&bypassers, &kind));
 }

@@ -22,7 +22,7 @@ struct flow_table {
 	__uint(max_entries, 65536);
 	__type(key, struct flow_key);
 	__type(value, struct tally);
-} table_a SEC(".maps"), table_b SEC(".maps");
+};
 
 // Deleting from a live table loses packets, so user space makes the two take
 // turns, and drains the idle one.
@@ -31,7 +31,7 @@ struct {
 	__uint(max_entries, 2);
 	__type(key, __u32);
 	__array(values, struct flow_table);
-} tables SEC(".maps") = { .values = { &table_a, &table_b } };
+} tables SEC(".maps"); // filled by the loader
 
 volatile __u32 live_table;
 

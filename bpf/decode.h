@@ -107,7 +107,7 @@ VERIFIED_ONCE int skip_extension(struct frame *frame, struct flow_key *key, stru
 	return DECODED;
 }
 
-static __always_inline enum outcome decode_ipv6(struct frame *frame, struct flow_key *key, struct fragment *fragment)
+static __always_inline enum outcome decode_ipv6(struct frame *frame, struct flow_key *key)
 {
 	struct ipv6_header ip;
 
@@ -119,6 +119,11 @@ static __always_inline enum outcome decode_ipv6(struct frame *frame, struct flow
 	key->proto = ip.next;
 	end_packet(frame, sizeof(ip), bpf_ntohs(ip.payload_length));
 	frame->at += sizeof(ip);
+	return DECODED;
+}
+
+static __always_inline enum outcome skip_extensions(struct frame *frame, struct flow_key *key, struct fragment *fragment)
+{
 #pragma nounroll
 	for (int i = 0; is_extension(key->proto) && fragment->part != LATER; i++) {
 		if (i == MAX_EXTENSION_HEADERS)
@@ -205,15 +210,40 @@ VERIFIED_ONCE int decode_network(struct frame *frame, struct flow_key *key, stru
 {
 	if (!frame || !key || !fragment)
 		return OUT_OF_REACH;
-	if (key->ethertype == ETH_P_IP)
+	if (key->ethertype == ETH_P_IP) {
 		TRY(decode_ipv4(frame, key, fragment));
-	else if (key->ethertype == ETH_P_IPV6)
-		TRY(decode_ipv6(frame, key, fragment));
-	else
+	} else if (key->ethertype == ETH_P_IPV6) {
+		TRY(decode_ipv6(frame, key));
+		TRY(skip_extensions(frame, key, fragment));
+	} else {
 		return key->ethertype == ETH_P_ARP ? decode_arp(frame, key) : DECODED;
+	}
 	return fragment->part == LATER ? DECODED : decode_transport(frame, key);
 }
 
+// Decodes whole TCP and UDP packets straight under Ethernet, with no call: where
+// the CPU needs return thunks, calls would cost more than all the rest.
+static __always_inline bool decode_commonest(struct frame frame, struct flow_key *key)
+{
+	struct fragment fragment = {};
+	__be16 ethertype;
+
+	if (peek(&frame, 12, &ethertype, sizeof(ethertype)) != DECODED)
+		return false;
+	frame.at = 14;
+	key->ethertype = bpf_ntohs(ethertype);
+	if (key->ethertype == ETH_P_IP) {
+		if (decode_ipv4(&frame, key, &fragment) != DECODED || fragment.part != WHOLE)
+			return false;
+	} else if (key->ethertype != ETH_P_IPV6 || decode_ipv6(&frame, key) != DECODED) {
+		return false;
+	}
+	if (key->proto == IPPROTO_UDP)
+		return decode_udp(&frame, key) == DECODED;
+	return key->proto == IPPROTO_TCP && decode_tcp(&frame, key) == DECODED;
+}
+
+// Decodes any frame, also after decode_commonest has given up on it.
 // Returns false if only user space can decode the frame.
 VERIFIED_ONCE int decode(struct frame *frame, int ethernet, struct flow_key *key)
 {

@@ -70,7 +70,7 @@ func (m *Meter) Drain() (int, error) {
 
 // swapTables returns the table that was live, once no program can still be using it.
 func (m *Meter) swapTables() (index uint32, table *ebpf.Map, err error) {
-	index, table = m.live, [...]*ebpf.Map{m.objects.TableA, m.objects.TableB}[m.live]
+	index, table = m.live, m.tables[m.live]
 	m.live ^= 1
 	if err := m.objects.LiveTable.Set(m.live); err != nil {
 		return 0, nil, err

@@ -31,10 +31,6 @@ static __always_inline enum outcome peek(const struct frame *frame, __u32 skip, 
 	return DECODED;
 }
 
-// The verifier checks a global function once, and an inlined one for every path
-// that reaches it, which took 240 ms. It takes a global function's pointers for nullable.
-#define VERIFIED_ONCE __noinline
-
 #define TRY(step) \
 	do { \
 		enum outcome outcome = (step); \

@@ -44,6 +44,10 @@ enum {
 #define TCP_LISTEN 10
 #define TCP_NEW_SYN_RECV 12
 
+// The verifier checks a global function once, and an inlined one for every path that
+// reaches it, which slows start-up. A global function's pointers count as nullable.
+#define VERIFIED_ONCE __noinline
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct ns_common {

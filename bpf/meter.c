@@ -34,7 +34,7 @@ int BPF_PROG(count_frame, struct sk_buff *skb, const struct net_device *dev)
 	bool ethernet = dev->type == ARPHRD_ETHER || dev->type == ARPHRD_LOOPBACK;
 	__u16 network_offset = ethernet ? 0 : skb->network_header - (skb->data - skb->head);
 	struct frame frame = { (__u64)skb->data, skb->len - skb->data_len, skb->len, network_offset };
-	bool decoded = decode(&frame, ethernet, &event.key);
+	bool decoded = (ethernet && decode_commonest(frame, &event.key)) || decode(&frame, ethernet, &event.key);
 
 	// Decoding before it is armed means that counting never starts amid a datagram's fragments.
 	if (!armed)
@@ -107,7 +107,7 @@ int own_old_socket(struct bpf_iter__task_file *ctx)
 		return 0;
 	__u64 address = address_of(sk);
 	struct owner owner = {};
-	describe(task, &owner);
+	describe(as_number(task), &owner);
 	bpf_map_update_elem(&owners_by_address, &address, &owner, BPF_NOEXIST);
 	return 0;
 }

@@ -137,8 +137,6 @@ const (
 	meterMapOwners            = "owners"
 	meterMapOwnersByAddress   = "owners_by_address"
 	meterMapPaths             = "paths"
-	meterMapTableA            = "table_a"
-	meterMapTableB            = "table_b"
 	meterMapTables            = "tables"
 	meterProgCountFrame       = "count_frame"
 	meterProgNoticeBypass     = "notice_bypass"
@@ -220,8 +218,6 @@ type meterMapSpecs struct {
 	Owners          *ebpf.MapSpec `ebpf:"owners"`
 	OwnersByAddress *ebpf.MapSpec `ebpf:"owners_by_address"`
 	Paths           *ebpf.MapSpec `ebpf:"paths"`
-	TableA          *ebpf.MapSpec `ebpf:"table_a"`
-	TableB          *ebpf.MapSpec `ebpf:"table_b"`
 	Tables          *ebpf.MapSpec `ebpf:"tables"`
 }
 
@@ -271,8 +267,6 @@ type meterMaps struct {
 	Owners          *ebpf.Map `ebpf:"owners"`
 	OwnersByAddress *ebpf.Map `ebpf:"owners_by_address"`
 	Paths           *ebpf.Map `ebpf:"paths"`
-	TableA          *ebpf.Map `ebpf:"table_a"`
-	TableB          *ebpf.Map `ebpf:"table_b"`
 	Tables          *ebpf.Map `ebpf:"tables"`
 }
 
@@ -286,8 +280,6 @@ func (m *meterMaps) Close() error {
 		m.Owners,
 		m.OwnersByAddress,
 		m.Paths,
-		m.TableA,
-		m.TableB,
 		m.Tables,
 	)
 }

@@ -51,8 +51,11 @@ static long find_visible_pid(__u32 level, struct pid_search *search)
 	return 1;
 }
 
-static __noinline void describe(struct task_struct *task, struct owner *owner)
+VERIFIED_ONCE int describe(__u64 task_address, struct owner *owner)
 {
+	if (!owner)
+		return 0;
+	struct task_struct *task = (void *)task_address;
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 	struct pid_search search = { BPF_CORE_READ(leader, thread_pid), owner };
 
@@ -61,6 +64,16 @@ static __noinline void describe(struct task_struct *task, struct owner *owner)
 	BPF_CORE_READ_STR_INTO(&owner->comm, leader, comm);
 	owner->executable = store_executable(task);
 	owner->cgroup = store_cgroup(task);
+	return 0;
+}
+
+// A global function takes no typed pointer, and no cast makes the verifier forget a type.
+static __always_inline __u64 as_number(const void *pointer)
+{
+	__u64 number = 0;
+
+	bpf_probe_read_kernel(&number, sizeof(number), &pointer);
+	return number;
 }
 
 // A new socket can get a closed one's address, but then has storage of its own.
@@ -82,8 +95,7 @@ static __always_inline struct owner *claim(void *sk)
 {
 	struct owner *owner = bpf_sk_storage_get(&owners, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 
-	if (owner)
-		describe((void *)bpf_get_current_task(), owner);
+	describe(bpf_get_current_task(), owner);
 	return owner;
 }
 
@@ -105,8 +117,9 @@ static long find_file(__u32 fd, struct file_search *search)
 	return search->found;
 }
 
-static __always_inline bool current_task_holds(const struct sock *sk)
+VERIFIED_ONCE int current_task_holds(__u64 sock_address)
 {
+	const struct sock *sk = (void *)sock_address;
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct file_search search = { BPF_CORE_READ(task, files, fdt), BPF_CORE_READ(sk, sk_socket, file) };
 
@@ -131,5 +144,5 @@ static __always_inline const struct owner *owner_of(struct sock *sk)
 	address = address_of(sk);
 	owner = bpf_map_lookup_elem(&owners_by_address, &address);
 	// What is left is a packet socket, or was accepted by an old listener.
-	return owner || !current_task_holds(sk) ? owner : claim(sk);
+	return owner || !current_task_holds(as_number(sk)) ? owner : claim(sk);
 }

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"os/exec"
@@ -21,9 +22,9 @@ import (
 )
 
 const (
-	costRounds  = 25
-	costBursts  = 60
-	burstLength = 500
+	costRounds  = 41
+	costBursts  = 200
+	burstLength = 100
 )
 
 // BenchmarkPacketCost measures the time that a watcher adds to sending one
@@ -110,6 +111,10 @@ func sendBursts(tb testing.TB, wire, null int) (ratio, nullTime float64) {
 	tb.Helper()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	var everywhere, here unix.CPUSet
+	here.Set(runtime.NumCPU() - 1)
+	need.OK(tb, errors.Join(unix.SchedGetaffinity(0, &everywhere), unix.SchedSetaffinity(0, &here)))
+	defer func() { need.OK(tb, unix.SchedSetaffinity(0, &everywhere)) }()
 	packet := wireGuardData(64)
 	burst := func(fd int) float64 {
 		began := time.Now()
