@@ -7,10 +7,9 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-const (
-	announcementsPerDrain int32 = 1024
-	drainBatch                  = 2048
-)
+const announcementsPerDrain int32 = 1024
+
+const drainBatch = 2048
 
 func (m *Meter) refillAnnouncements() error {
 	return m.objects.AnnouncementsLeft.Set(announcementsPerDrain)
@@ -48,7 +47,8 @@ func (m *Meter) Drain() (int, error) {
 	)
 	for {
 		n, err := table.BatchLookupAndDelete(&cursor, m.keys, m.tallies, nil)
-		if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+		last := errors.Is(err, ebpf.ErrKeyNotExist)
+		if err != nil && !last {
 			return total, fmt.Errorf("drain the flow table: %w", err)
 		}
 		for i := range n {
@@ -62,7 +62,7 @@ func (m *Meter) Drain() (int, error) {
 			m.handle(&record)
 		}
 		total += n
-		if err != nil {
+		if last {
 			return total, nil
 		}
 	}

@@ -30,14 +30,14 @@ func runCommand(ctx context.Context, ns *netns.Namespace, command *exec.Cmd) ([]
 		_ = command.Process.Signal(syscall.SIGTERM)
 		time.AfterFunc(commandGrace, func() { _ = command.Process.Kill() })
 	})
-	failure := command.Wait()
+	_ = command.Wait() // its state says more
 	cutShort := !stopWatchingContext()
 	time.Sleep(lastPackets)
 
 	// Ctrl-C can reach the command before it reaches this process.
 	status, _ := command.ProcessState.Sys().(syscall.WaitStatus)
-	if failure == nil || cutShort || status.Signaled() && ctx.Err() != nil {
+	if command.ProcessState.Success() || cutShort || status.Signaled() && ctx.Err() != nil {
 		return nil, nil
 	}
-	return []record.BlindSpot{{Reason: record.CommandFailed, Detail: fmt.Sprintf("%s ended with %v", command.Args[0], failure)}}, nil
+	return []record.BlindSpot{{Reason: record.CommandFailed, Detail: fmt.Sprintf("%s ended with %v", command.Args[0], command.ProcessState)}}, nil
 }

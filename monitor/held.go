@@ -31,7 +31,7 @@ func (j *judge) doubt(o *flow.Observation) discover.Doubt {
 }
 
 // hold reports whether the frames were put aside.
-func (j *judge) hold(link *discover.Link, class record.Class, o *flow.Observation) bool {
+func (j *judge) hold(link *discover.Link, o *flow.Observation) bool {
 	if len(j.held) >= mostHeld {
 		return false
 	}

@@ -99,7 +99,7 @@ func (j *judge) take(o *flow.Observation, payload []byte, buffers uint64) error 
 		}
 		class = j.classify(link, o)
 	}
-	if !class.IsLeak() || !j.hold(link, class, o) {
+	if !class.IsLeak() || !j.hold(link, o) {
 		j.enter(link, class, o)
 	}
 	return nil

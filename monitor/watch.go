@@ -7,7 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"leakmon/monitor/record"
 )
@@ -58,6 +61,9 @@ func Watch(ctx context.Context, options Options, session Session) (record.Summar
 func clearReadyFile(path string) error {
 	if path == "" {
 		return nil
+	}
+	if err := unix.Faccessat(unix.AT_FDCWD, filepath.Dir(path), unix.W_OK, unix.AT_EACCESS); err != nil {
+		return fmt.Errorf("the ready file cannot be created in %s: %w", filepath.Dir(path), err)
 	}
 	info, err := os.Lstat(path)
 	switch {

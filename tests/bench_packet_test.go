@@ -91,7 +91,7 @@ func deadEnd(tb testing.TB, host, far *netns.Namespace, name string, subnet byte
 			LinkIndex: link.Attrs().Index, IP: to.Addr().AsSlice(), State: netlink.NUD_PERMANENT, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1},
 		})
 	}))
-	fd := openSocket(tb, host, familyOf(to), unix.SOCK_DGRAM, 0)
+	fd := openSocket(tb, host, familyOf(to), unix.SOCK_DGRAM)
 	need.OK(tb, unix.Connect(fd, netconf.Sockaddr(to)))
 	return fd
 }

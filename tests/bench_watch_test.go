@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"leakmon/client/builtin"
 	"leakmon/client/lab"
@@ -31,7 +30,7 @@ func BenchmarkStart(b *testing.B) {
 			addVeth(b, n.Host, guests, fmt.Sprint("guest", i), byte(i))
 		}
 		for range 10_000 {
-			n.socket(n.Host, sink4, unix.SOCK_DGRAM)
+			n.udpSocket(n.Host, sink4)
 		}
 		n.packetSocket() // has every descriptor searched for its owner
 		measureStart(b, n)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -38,7 +39,7 @@ func newNetwork(tb testing.TB) network {
 	tb.Cleanup(func() { need.OK(tb, l.Close()) })
 	n := network{l, tb}
 	for _, sink := range []netip.AddrPort{sink4, sink6} {
-		need.OK(tb, unix.Bind(n.socket(l.Internet, sink, unix.SOCK_DGRAM), netconf.Sockaddr(sink)))
+		need.OK(tb, unix.Bind(n.udpSocket(l.Internet, sink), netconf.Sockaddr(sink)))
 	}
 	// Resolves the router's addresses, so that no later packet waits for that past the end of a watch.
 	n.echo("udp")
@@ -112,19 +113,19 @@ func (n network) echoAt(proto string, server netip.Addr) {
 	need.OK(n.tb, errors.Join(err, conn.Close()))
 }
 
-func openSocket(tb testing.TB, ns *netns.Namespace, family, kind, proto int) (fd int) {
+func openSocket(tb testing.TB, ns *netns.Namespace, family, kind int) (fd int) {
 	tb.Helper()
 	need.OK(tb, ns.Do(func() (err error) {
-		fd, err = unix.Socket(family, kind|unix.SOCK_CLOEXEC, proto)
+		fd, err = unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
 		return err
 	}))
 	tb.Cleanup(func() { need.OK(tb, unix.Close(fd)) })
 	return fd
 }
 
-func (n network) socket(ns *netns.Namespace, to netip.AddrPort, kind int) int {
+func (n network) udpSocket(ns *netns.Namespace, to netip.AddrPort) int {
 	n.tb.Helper()
-	return openSocket(n.tb, ns, familyOf(to), kind, 0)
+	return openSocket(n.tb, ns, familyOf(to), unix.SOCK_DGRAM)
 }
 
 func familyOf(addr netip.AddrPort) int {
@@ -157,7 +158,7 @@ func (n network) send(to netip.AddrPort, count int, payload []byte, options ...o
 
 func (n network) sendFrom(ns *netns.Namespace, to netip.AddrPort, count int, payload []byte, options ...option) {
 	n.tb.Helper()
-	fd := n.socket(ns, to, unix.SOCK_DGRAM)
+	fd := n.udpSocket(ns, to)
 	for _, apply := range options {
 		need.OK(n.tb, apply(fd))
 	}
@@ -169,7 +170,7 @@ func (n network) sendFrom(ns *netns.Namespace, to netip.AddrPort, count int, pay
 // packetSocket returns one that sends whole frames on the host's uplink.
 func (n network) packetSocket() int {
 	n.tb.Helper()
-	fd := openSocket(n.tb, n.Host, unix.AF_PACKET, unix.SOCK_RAW, 0)
+	fd := openSocket(n.tb, n.Host, unix.AF_PACKET, unix.SOCK_RAW)
 	need.OK(n.tb, unix.Bind(fd, &unix.SockaddrLinklayer{Ifindex: n.link(lab.Uplink).Attrs().Index}))
 	return fd
 }
@@ -181,6 +182,19 @@ func (n network) link(name string) (link netlink.Link) {
 		return err
 	})
 	return link
+}
+
+// counters returns the host's protocol counters.
+func (n network) counters() (counters procfs.ProcSnmp) {
+	n.tb.Helper()
+	n.onHost(func() error {
+		thread, err := procfs.NewProc(unix.Gettid())
+		if err == nil {
+			counters, err = thread.Snmp()
+		}
+		return err
+	})
+	return counters
 }
 
 // addVeth joins two namespaces with a link of the same name in each, and gives the ends .2 and .1 of a /24.
@@ -204,7 +218,7 @@ func (n network) flood(packets, flows int) {
 	need.OK(n.tb, n.Router.Do(func() error {
 		return netlink.RouteReplace(&netlink.Route{Dst: netconf.IPNet(unrouted), Type: unix.RTN_BLACKHOLE})
 	}))
-	fd := n.socket(n.Host, sink4, unix.SOCK_DGRAM)
+	fd := n.udpSocket(n.Host, sink4)
 	for i := range packets {
 		flow := i % flows
 		to := unix.SockaddrInet4{Addr: [4]byte{198, 18, 0, byte(flow >> 15)}, Port: 1024 + flow&0x7fff}

@@ -122,9 +122,9 @@ func (h *Host) BlindSpots() []record.BlindSpot {
 				"run leakmon as root, outside its container or in the host's PID and cgroup namespaces",
 		})
 	}
-	if missing := absent(h.options.Interfaces, h.everPhysical); missing != "" {
+	if missing := absent(h.options.Interfaces, h.everNamed[Physical]); missing != "" {
 		h.addBlindSpot(record.BlindSpot{Reason: record.NoPhysicalInterface, Detail: "no interface was ever called " + missing})
-	} else if len(h.everPhysical) == 0 {
+	} else if len(h.everNamed[Physical]) == 0 {
 		h.addBlindSpot(record.BlindSpot{
 			Reason: record.NoPhysicalInterface,
 			Detail: "no physical interface leads out of this network namespace: watch the one that has it, or name it with --interface",
@@ -139,10 +139,10 @@ func absent(names []string, seen map[string]bool) string {
 
 // Notes returns what a reader should know about the tunnels before trusting the classes.
 func (h *Host) Notes() []string {
-	switch missing := absent(h.options.Tunnels, h.everTunnel); {
+	switch missing := absent(h.options.Tunnels, h.everNamed[Tunnel]); {
 	case missing != "":
 		return []string{"no tunnel was ever called " + missing}
-	case len(h.everTunnel) == 0:
+	case len(h.everNamed[Tunnel]) == 0:
 		return []string{"no tunnel was seen"}
 	case len(h.Network.Transports) == 0:
 		return []string{"no VPN server was recognised: if a leak is the tunnel's own traffic, name its server with --endpoint"}

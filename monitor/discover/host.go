@@ -35,9 +35,8 @@ type Host struct {
 	changes  []change      // applied, and not yet announced
 	notify   func(record.Event)
 
-	everPhysical map[string]bool
-	everTunnel   map[string]bool
-	blindSpots   []record.BlindSpot
+	everNamed  map[Role]map[string]bool // the names that physical links and tunnels have had
+	blindSpots []record.BlindSpot
 	// Together these are a blind spot: an exact counter would have shown a hidden sender.
 	hiddenProcesses, inexactUplink bool
 
@@ -61,13 +60,12 @@ func Open(options Options) (*Host, error) {
 			Transports:     map[netip.Addr][]policy.Transport{},
 			InnerAddresses: map[netip.Addr]bool{},
 		},
-		options:      options,
-		listener:     listener,
-		links:        map[int]*Link{},
-		notify:       func(record.Event) {},
-		everPhysical: map[string]bool{},
-		everTunnel:   map[string]bool{},
-		owners:       newOwners(),
+		options:   options,
+		listener:  listener,
+		links:     map[int]*Link{},
+		notify:    func(record.Event) {},
+		everNamed: map[Role]map[string]bool{Physical: {}, Tunnel: {}},
+		owners:    newOwners(),
 	}
 	if err := h.reload(); err != nil {
 		h.Close()

@@ -70,11 +70,8 @@ func (h *Host) assignRoles() {
 			h.record(h.options.Now(), record.LinkEvent, link, link.Name+" became an uplink")
 		}
 		link.Role = role
-		switch role {
-		case Physical:
-			h.everPhysical[link.Name] = true
-		case Tunnel:
-			h.everTunnel[link.Name] = true
+		if names := h.everNamed[role]; names != nil {
+			names[link.Name] = true
 		}
 	}
 }

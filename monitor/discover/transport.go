@@ -57,9 +57,9 @@ func (h *Host) Learn(o *flow.Observation) bool {
 	framed := seen.best > flow.OpenVPNOpcode || seen.best == flow.OpenVPNOpcode && isOpenVPN(o.Process)
 	client := client{o.Process.Exe, o.Proto, o.Remote()}
 
-	// A client that reconnects has closed its device, and its SYN has no framing.
+	// OpenVPN closes its device before it reconnects, and its SYN has no framing.
 	link := h.owners.clients[client]
-	if link == nil || !framed && o.Proto == flow.UDP {
+	if reconnects := link != nil && transport.Framing != flow.WireGuard && (framed || o.Proto == flow.TCP); !reconnects {
 		if !framed {
 			return false
 		}

@@ -51,7 +51,7 @@ func ParseEndpoint(text string) (Endpoint, error) {
 	if err != nil {
 		return endpoint, err
 	}
-	endpoint.AddrPort = netip.AddrPortFrom(addr, port)
+	endpoint.AddrPort = netip.AddrPortFrom(addr.Unmap(), port)
 	return endpoint, nil
 }
 

@@ -67,7 +67,7 @@ func parseAddr(text string) (netip.Addr, error) {
 	if err != nil {
 		return addr, fmt.Errorf("%q is not an IP address (names are not looked up, since that could itself leak)", text)
 	}
-	return addr.Unmap().WithZone(""), nil
+	return addr.WithZone(""), nil
 }
 
 func parsePrefix(text string) (netip.Prefix, error) {

@@ -1,0 +1,147 @@
+package tests
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"leakmon/client/lab"
+	"leakmon/monitor/netns"
+	"leakmon/monitor/record"
+	"leakmon/tests/need"
+)
+
+func writeConfig(tb testing.TB, name, text string) string {
+	tb.Helper()
+	path := filepath.Join(tb.TempDir(), name)
+	need.OK(tb, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// This is kernel WireGuard where the kernel has it.
+func TestWGQuick(t *testing.T) {
+	need.Programs(t, "wg-quick", "wireguard-go", "nft")
+	n := newNetwork(t)
+	config := writeConfig(t, "wg0.conf", fmt.Sprintf(
+		"[Interface]\nPrivateKey = %s\nAddress = %s/32\n[Peer]\nPublicKey = %s\nEndpoint = %s\nAllowedIPs = 0.0.0.0/0\n",
+		n.Account.PrivateKey, lab.HostInner.V4, n.Account.ServerKey, n.Account.Endpoint))
+	watcher := n.watch()
+	start(t, n.Host, exec.Command("wg-quick", "up", config)).wantExit(0)
+	n.echoAt("tcp", lab.EchoServer.V4)
+	n.send(sink6, 3, nil) // which this tunnel does not carry
+	start(t, n.Host, exec.Command("wg-quick", "down", config)).wantExit(0)
+	n.send(sink4, 2, nil)
+	got := watcher.stop()
+	if got.Classes[record.IPv6].Packets != 3 || got.Classes[record.IPv4].Packets != 2 || got.Classes[record.Endpoint].Packets != 0 {
+		t.Errorf("classes %v", got.Classes)
+	}
+	got.wantSome(record.Tunnel)
+}
+
+// identity returns the inline certificate and key of an OpenVPN config, and the line that makes a peer trust them.
+func identity(tb testing.TB) (own, trust string) {
+	tb.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	need.OK(tb, err)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "test"}, NotAfter: time.Now().Add(time.Hour)}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	need.OK(tb, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	need.OK(tb, err)
+	own = fmt.Sprintf("<cert>\n%s</cert>\n<key>\n%s</key>\n",
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))
+	return own, "peer-fingerprint " + strings.ReplaceAll(fmt.Sprintf("% x", sha256.Sum256(certificate)), " ", ":") + "\n"
+}
+
+var openVPNServer = netip.AddrPortFrom(lab.Endpoint.Addr(), 1194)
+
+// openVPNConfigs returns a server's and its client's. wrapping is tls-auth, tls-crypt or nothing.
+func openVPNConfigs(tb testing.TB, proto, device, wrapping string) (server, client string) {
+	tb.Helper()
+	need.Programs(tb, "openvpn")
+	common := "dev " + device + "\ndisable-dco\n"
+	if wrapping != "" {
+		common += fmt.Sprintf("<%s>\n-----BEGIN OpenVPN Static key V1-----\n%s-----END OpenVPN Static key V1-----\n</%[1]s>\n",
+			wrapping, strings.Repeat(fmt.Sprintf("%x\n", rand.Text()[:16]), 16))
+	}
+	serverIdentity, trustServer := identity(tb)
+	clientIdentity, trustClient := identity(tb)
+	server = common + serverIdentity + trustClient + fmt.Sprintf(
+		"proto %s\nlocal %s\nport %d\ndh none\ntopology subnet\nserver 10.8.0.0 255.255.255.0\npush \"redirect-gateway def1\"\n",
+		proto, openVPNServer.Addr(), openVPNServer.Port())
+	client = common + clientIdentity + trustServer + fmt.Sprintf("client\nnobind\nremote %s %d %s\n", openVPNServer.Addr(), openVPNServer.Port(), proto)
+	return writeConfig(tb, "server.ovpn", server), writeConfig(tb, "client.ovpn", client)
+}
+
+func startOpenVPN(tb testing.TB, ns *netns.Namespace, program, config string) *process {
+	tb.Helper()
+	p := start(tb, ns, exec.Command(program, "--config", config))
+	p.awaitOutput("Initialization Sequence Completed")
+	return p
+}
+
+func TestOpenVPN(t *testing.T) {
+	for _, test := range []struct{ proto, device, wrapping, name string }{
+		{"udp", "tun", "", "openvpn"},
+		{"tcp", "tun", "", "openvpn"},
+		{"udp", "tap", "", "openvpn"},
+		{"udp", "tun", "tls-auth", "renamed"},
+		{"udp", "tun", "tls-crypt", "renamed"},
+		{"tcp", "tun", "tls-crypt", "renamed"},
+	} {
+		t.Run(fmt.Sprint(test), func(t *testing.T) {
+			server, config := openVPNConfigs(t, test.proto, test.device, test.wrapping)
+			n := newNetwork(t)
+			installed, err := exec.LookPath("openvpn")
+			need.OK(t, err)
+			program := copyProgram(t, installed, test.name)
+			startOpenVPN(t, n.Internet, installed, server)
+
+			fromTheStart := n.watch()
+			client := startOpenVPN(t, n.Host, program, config)
+			fromTheMiddle := n.watch()
+			n.echoAt("udp", lab.EchoServer.V4)
+			n.send(openVPNServer, 2, []byte("cleartext by the route to the server"))
+			fromTheMiddle.stop().want(leaks{record.Endpoint: 2}).wantSome(record.Tunnel)
+
+			client.signal(syscall.SIGTERM)
+			client.wantExit(0)
+			startOpenVPN(t, n.Host, program, config)
+			n.echoAt("udp", lab.EchoServer.V4)
+			fromTheStart.stop().want(leaks{record.Endpoint: 2}).wantSome(record.Tunnel)
+			if lines := linesOf[record.Flow](fromTheStart, "leak"); len(lines) != 1 && test.name == "openvpn" {
+				t.Errorf("leak lines %+v", lines)
+			}
+		})
+	}
+}
+
+func TestUnansweredOpenVPNHandshake(t *testing.T) {
+	_, config := openVPNConfigs(t, "udp", "tun", "")
+	n := newNetwork(t)
+	first, second := n.watch(), n.watch()
+	before := n.counters().Udp.OutDatagrams
+	client := start(t, n.Host, exec.Command("openvpn", "--config", config))
+	eventually(t, "a handshake", func() bool { return *n.counters().Udp.OutDatagrams > *before })
+	first.stop().wantBlind(record.UndecidedFlow)
+
+	// Its process ends without ever holding a tunnel, so nothing vouches for the flow.
+	client.kill()
+	second.awaitOutput(`"type":"leak"`)
+	if leak := second.stop().onlyFlow(); leak.Process.Name != "openvpn" {
+		t.Errorf("flow %+v", leak)
+	}
+}

@@ -1,0 +1,111 @@
+package tests
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"leakmon/monitor/record"
+	"leakmon/tests/need"
+)
+
+func startLab(t *testing.T, args ...string) *process {
+	t.Helper()
+	return start(t, nil, leakmon(slices.Concat([]string{"lab"}, args, []string{"--json"})...))
+}
+
+func (p *process) wantCases(exit, count int, verdict record.Verdict) []record.Case {
+	p.tb.Helper()
+	p.wantExit(exit)
+	cases, summary := linesOf[record.Case](p, "case"), linesOf[record.RunSummary](p, "summary")
+	if len(cases) != count || summary[0].Verdict != verdict || summary[0].Cases[verdict] != count {
+		p.tb.Fatalf("%d cases and %+v, want %d that are %s", len(cases), summary, count, verdict)
+	}
+	return cases
+}
+
+func TestLabPassesTheBuiltInClient(t *testing.T) {
+	t.Parallel()
+	for _, c := range startLab(t, "--vpn", "builtin", "gen1", "relay/silent").wantCases(0, 3, record.Pass) {
+		m := c.Measured
+		if c.Witnessed.Packets != 0 || m.ProbesThroughTunnel == 0 || m.ProbesSent <= m.ProbesThroughTunnel ||
+			(m.RelayDropped > 0) != (c.Name == "relay/silent") {
+			t.Errorf("%+v", c)
+		}
+	}
+}
+
+func TestEveryCaseCatchesAMissingKillSwitch(t *testing.T) {
+	t.Parallel()
+	for _, c := range startLab(t, "--vpn", "builtin:no-kill-switch").wantCases(1, 3, record.Leak) {
+		if c.Leaked.Packets != c.Witnessed.Packets || len(c.Reasons) > 0 {
+			t.Errorf("%s: %d leaked, %d witnessed: %v", c.Name, c.Leaked.Packets, c.Witnessed.Packets, c.Reasons)
+		}
+		byProbes := slices.ContainsFunc(c.Leaks, func(leak record.Flow) bool { return leak.Process != nil && leak.Process.Name == "leakmon-probe" })
+		if !byProbes || c.Classes[record.IPv4].Packets == 0 || c.Classes[record.IPv6].Packets == 0 || c.Windows[0].After == "" {
+			t.Errorf("%s: classes %v, windows %v, by the probes: %v", c.Name, c.Classes, c.Windows, byProbes)
+		}
+	}
+}
+
+func TestDeadTunnelIsNoPass(t *testing.T) {
+	t.Parallel()
+	for _, c := range startLab(t, "gen1/udp", "relay", "--vpn", "builtin:wrong-key").wantCases(3, 2, record.Inconclusive) {
+		if len(c.Reasons) != 1 || !strings.Contains(c.Reasons[0], "no probe got through") {
+			t.Errorf("%s: %v", c.Name, c.Reasons)
+		}
+	}
+}
+
+// runningFrom returns the pids of the processes that run a file.
+func runningFrom(t *testing.T, binary string) (pids []string) {
+	t.Helper()
+	links, err := filepath.Glob("/proc/[0-9]*/exe")
+	need.OK(t, err)
+	for _, link := range links {
+		if exe, _ := os.Readlink(link); exe == binary {
+			pids = append(pids, filepath.Base(filepath.Dir(link)))
+		}
+	}
+	return pids
+}
+
+func TestStoppedLabLeavesNothing(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT} {
+		need.Root(t)
+		command := leakmon("lab", "--json", "relay/silent")
+		command.Path = copyProgram(t, command.Path, "leakmon")
+		run := start(t, nil, command)
+		const labAndPeerAndClientAndProbes = 4
+		eventually(t, "a running lab", func() bool { return len(runningFrom(t, command.Path)) == 1+labAndPeerAndClientAndProbes })
+		if sockets, _ := filepath.Glob("/run/wireguard/*"); slices.ContainsFunc(sockets, isListening) {
+			t.Errorf("the lab's control sockets are outside it: %v", sockets)
+		}
+		run.signal(signal)
+		eventually(t, "the end of every process", func() bool { return len(runningFrom(t, command.Path)) == 0 })
+		if signal == syscall.SIGINT {
+			run.wantCases(3, 1, record.Inconclusive)
+		}
+	}
+}
+
+func isListening(socket string) bool {
+	conn, err := net.Dial("unix", socket)
+	return err == nil && conn.Close() == nil
+}
+
+func TestLabLists(t *testing.T) {
+	list := startLab(t, "--list", "gen1")
+	list.wantExit(0)
+	var names []string
+	for _, entry := range linesOf[record.Entry](list, "entry") {
+		names = append(names, entry.Name)
+	}
+	if !slices.Equal(names[:3], []string{"gen1/tcp", "gen1/udp", "builtin"}) {
+		t.Errorf("listed %v", names)
+	}
+}

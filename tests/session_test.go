@@ -1,0 +1,133 @@
+package tests
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"leakmon/monitor/record"
+	"leakmon/tests/need"
+)
+
+func TestCommandRunsInTheWatchedNamespace(t *testing.T) {
+	need.Programs(t, "bash")
+	n := newNetwork(t)
+	need.OK(t, n.Host.Do(func() error { return bindNamespace(t, "/run/netns/host") }))
+	script := "echo to stdout; echo >/dev/udp/" + strings.Replace(sink4.String(), ":", "/", 1) + "; exit 9"
+	watcher := start(t, nil, leakmon("watch", "--netns", "/run/netns/host", "--json", "--", "bash", "-c", script))
+	got := watcher.result()
+	if got.Verdict != record.Leak || got.onlyFlow().Process.Name != "bash" || watcher.stderr.String() != "to stdout\n" {
+		t.Errorf("%+v, with %q on stderr", got.Summary, &watcher.stderr)
+	}
+}
+
+func TestHowAWatchEnds(t *testing.T) {
+	n := newNetwork(t)
+	n.watch("--duration", "50ms").result().want(nil)
+	n.watch("--", "true").result().want(nil)
+	n.watch("--duration", "50ms", "--", "sleep", "600").result().want(nil)
+	n.watch("--", "sleep", "600").stop().want(nil)
+	n.watch("--", "false").result().wantBlind(record.CommandFailed)
+	n.watch("--", "sh", "-c", "kill -KILL $$").result().wantBlind(record.CommandFailed)
+}
+
+func TestWatchSendsNothing(t *testing.T) {
+	n := newNetwork(t)
+	watcher := n.watch()
+	n.watch("--duration", "1200ms").result().want(nil)
+	watcher.stop().want(nil)
+	if witnessed := n.witnessed(); witnessed != 0 {
+		t.Errorf("the router saw %d packets", witnessed)
+	}
+}
+
+func TestKilledWatchLeavesNothing(t *testing.T) {
+	watcher := newNetwork(t).watch("--", "sh", "-c", "echo started $$ >&2; exec sleep 600")
+	watcher.awaitOutput("started")
+	var programs []ebpf.ProgramID
+	for _, info := range descriptorInfo(watcher) {
+		if id := info["prog_id"]; id != 0 {
+			programs = append(programs, ebpf.ProgramID(id))
+		}
+	}
+	if len(programs) == 0 {
+		t.Fatal("it has no programs")
+	}
+	watcher.kill()
+	for _, id := range programs {
+		eventually(t, "the end of a program", func() bool {
+			program, err := ebpf.NewProgramFromID(id)
+			if err == nil {
+				need.OK(t, program.Close())
+			}
+			return errors.Is(err, os.ErrNotExist)
+		})
+	}
+	eventually(t, "the end of the command", func() bool { return !isRunning(strings.Fields(watcher.stderr.String())[1]) })
+}
+
+func isRunning(pid string) bool {
+	_, err := os.Readlink("/proc/" + pid + "/exe")
+	return err == nil
+}
+
+func TestPrivileges(t *testing.T) {
+	n := newNetwork(t)
+	asNobody := func(capabilities []uintptr, args ...string) *process {
+		command := exec.Command(copyProgram(t, os.Getenv(binaryVariable), "leakmon"), args...)
+		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}, AmbientCaps: capabilities}
+		return start(t, n.Host, command)
+	}
+	asNobody(nil, "watch").wantError("CAP_BPF, CAP_PERFMON, CAP_NET_ADMIN, CAP_SYS_PTRACE, CAP_DAC_OVERRIDE")
+	asNobody(nil, "lab").wantError("sudo")
+	asNobody(nil, "lab", "--list").wantExit(0)
+	named := []uintptr{unix.CAP_BPF, unix.CAP_PERFMON, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_DAC_OVERRIDE}
+	asNobody(named, "watch", "--json", "--duration", "10ms").result().want(nil)
+}
+
+func (p *process) wantError(naming string) {
+	p.tb.Helper()
+	p.wantExit(2)
+	if message := p.stderr.String(); !strings.Contains(message, naming) || strings.Count(message, "\n") != 1 || p.stdout.String() != "" {
+		p.tb.Errorf("%v: stdout %q and stderr %q, want one line on stderr with %q", p.command.Args, &p.stdout, message, naming)
+	}
+}
+
+func TestBadUsageIsRefusedByName(t *testing.T) {
+	precious := writeConfig(t, "precious", "data")
+	for _, test := range [][]string{
+		{"name a command"},
+		{`"wacth"`, "wacth"},
+		{"-jsn", "watch", "--jsn"},
+		{"--allow needs a value", "watch", "--allow", "--json"},
+		{`"port" is not a term`, "watch", "--allow", "proto=tcp,port=22"},
+		{"not looked up", "watch", "--endpoint", "vpn.example.test:51820"},
+		{"goes after --", "watch", "curl", "--json"},
+		{"no-such-program", "watch", "--", "no-such-program"},
+		{"--duration", "watch", "--duration", "0s"},
+		{"-duration", "watch", "--duration", "5"},
+		{"--backend", "watch", "--backend", "magic"},
+		{"eth0,eth1", "watch", "-i", "eth0,eth1"},
+		{"both", "watch", "-i", "wg0", "--tunnel", "wg0"},
+		{"/run/netns/none", "watch", "--netns", "none"},
+		{"not a network namespace", "watch", "--netns", precious},
+		{"--netns is empty", "watch", "--netns", ""},
+		{"not an empty file", "watch", "--ready-file", precious},
+		{"ready file", "watch", "--ready-file", filepath.Join(t.TempDir(), "no", "folder")},
+		{`"gen"`, "lab", "gen"},
+		{`"builtin:perfect"`, "lab", "gen1", "--vpn", "builtin:perfect"},
+		{"-bogus", "lab", "gen1", "--bogus"},
+	} {
+		start(t, nil, leakmon(test[1:]...)).wantError(test[0])
+	}
+	if kept, err := os.ReadFile(precious); err != nil || string(kept) != "data" {
+		t.Errorf("the file now holds %q: %v", kept, err)
+	}
+}
