@@ -206,6 +206,13 @@ static __always_inline enum outcome decode_bare(struct frame *frame, struct flow
 	return DECODED;
 }
 
+VERIFIED_ONCE int decode_link(struct frame *frame, int ethernet, struct flow_key *key)
+{
+	if (!frame || !key)
+		return OUT_OF_REACH;
+	return ethernet ? decode_ethernet(frame, key) : decode_bare(frame, key);
+}
+
 VERIFIED_ONCE int decode_network(struct frame *frame, struct flow_key *key, struct fragment *fragment)
 {
 	if (!frame || !key || !fragment)
@@ -245,13 +252,11 @@ static __always_inline bool decode_commonest(struct frame frame, struct flow_key
 
 // Decodes any frame, also after decode_commonest has given up on it.
 // Returns false if only user space can decode the frame.
-VERIFIED_ONCE int decode(struct frame *frame, int ethernet, struct flow_key *key)
+static __always_inline bool decode(struct frame *frame, bool ethernet, struct flow_key *key)
 {
 	struct fragment fragment = {};
+	enum outcome outcome = decode_link(frame, ethernet, key);
 
-	if (!frame || !key)
-		return false;
-	enum outcome outcome = ethernet ? decode_ethernet(frame, key) : decode_bare(frame, key);
 	if (outcome == DECODED)
 		outcome = decode_network(frame, key, &fragment);
 	if (outcome == OUT_OF_REACH)

@@ -36,7 +36,8 @@ func runCommand(ctx context.Context, ns *netns.Namespace, command *exec.Cmd) ([]
 
 	// Ctrl-C can reach the command before it reaches this process.
 	status, _ := command.ProcessState.Sys().(syscall.WaitStatus)
-	if command.ProcessState.Success() || cutShort || status.Signaled() && ctx.Err() != nil {
+	interrupted := status.Signaled() && ctx.Err() != nil
+	if command.ProcessState.Success() || cutShort || interrupted {
 		return nil, nil
 	}
 	return []record.BlindSpot{{Reason: record.CommandFailed, Detail: fmt.Sprintf("%s ended with %v", command.Args[0], command.ProcessState)}}, nil
