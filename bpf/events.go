@@ -3,6 +3,7 @@ package bpf
 import (
 	"errors"
 	"fmt"
+	"os"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
@@ -26,7 +27,9 @@ type eventReader struct {
 func readEvents(events *ebpf.Map, handle func(*Record)) (*eventReader, error) {
 	size := max(allEventBuffers/int(events.MaxEntries()), smallestEventBuffer)
 	reader, err := perf.NewReader(events, size)
-	if err != nil {
+	if errors.Is(err, os.ErrPermission) {
+		return nil, fmt.Errorf("open the event buffers (with kernel.perf_event_paranoid above 2, this needs CAP_SYS_ADMIN): %w", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("open the event buffers: %w", err)
 	}
 	r := &eventReader{reader: reader, flushed: make(chan struct{}, 1), done: make(chan struct{})}

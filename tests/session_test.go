@@ -89,6 +89,9 @@ func TestPrivileges(t *testing.T) {
 	asNobody(nil, "lab").wantError("sudo")
 	asNobody(nil, "lab", "--list").wantExit(0)
 	named := []uintptr{unix.CAP_BPF, unix.CAP_PERFMON, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_DAC_OVERRIDE}
+	if paranoid, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid"); string(paranoid) >= "3" {
+		named = append(named, unix.CAP_SYS_ADMIN)
+	}
 	asNobody(named, "watch", "--json", "--duration", "10ms").result().want(nil)
 }
 
