@@ -28,11 +28,11 @@ static __always_inline bool is_tunnel(const struct net_device *dev)
 	return kind == CHARS('t', 'u', 'n', 0) || kind == CHARS('w', 'i', 'r', 'e') || kind == CHARS('o', 'v', 'p', 'n');
 }
 
-static __always_inline bool may_be_physical(const struct net_device *dev)
+static __always_inline bool is_counted(const struct net_device *dev)
 {
 	char name[IFNAMSIZ] = {};
 
-	if (dev->type != ARPHRD_LOOPBACK && !is_tunnel(dev))
+	if (dev->type != ARPHRD_LOOPBACK && (count_tunnels || !is_tunnel(dev)))
 		return true;
 	if (!has_named_links)
 		return false;

@@ -33,6 +33,7 @@ func (m *Meter) load(options Options, rootCgroup uint64) error {
 		spec.Variables[meterVarWatchedNetns].Set(options.NetnsCookie),
 		spec.Variables[meterVarReaderPidns].Set(uint32(pidns.Ino)),
 		spec.Variables[meterVarRootCgroup].Set(rootCgroup),
+		spec.Variables[meterVarCountTunnels].Set(options.CountTunnels),
 		spec.Variables[meterVarHasNamedLinks].Set(len(options.NamedLinks) > 0),
 	)
 	if err != nil {

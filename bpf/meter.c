@@ -22,7 +22,7 @@ const enum bypass_kind *unused_bypass_kind;
 SEC("tp_btf/net_dev_start_xmit")
 int BPF_PROG(count_frame, struct sk_buff *skb, const struct net_device *dev)
 {
-	if (dev->nd_net.net->net_cookie != watched_netns || !may_be_physical(dev))
+	if (dev->nd_net.net->net_cookie != watched_netns || !is_counted(dev))
 		return 0;
 
 	struct event event;

@@ -14,6 +14,8 @@ type Options struct {
 	NetnsCookie uint64
 	// NamedLinks are counted even if they are loopback or tunnel devices.
 	NamedLinks []string
+	// CountTunnels has tunnel devices counted too.
+	CountTunnels bool
 }
 
 // A Meter is the loaded programs and their maps. Nothing is pinned, so the

@@ -85,12 +85,13 @@ const (
 	meterShapeSHAPE_STRAY_FRAGMENT  meterShape = 2
 	meterShapeSHAPE_LINK_CONTROL    meterShape = 3
 	meterShapeSHAPE_TCP_EMPTY       meterShape = 4
-	meterShapeSHAPE_TCP_RESET       meterShape = 5
-	meterShapeSHAPE_WIREGUARD       meterShape = 6
-	meterShapeSHAPE_OPENVPN         meterShape = 7
-	meterShapeSHAPE_UNREAD          meterShape = 8
-	meterShapeSHAPE_ERROR_ABOUT_UDP meterShape = 9
-	meterShapeSHAPE_ERROR_ABOUT_TCP meterShape = 10
+	meterShapeSHAPE_TCP_OPEN        meterShape = 5
+	meterShapeSHAPE_TCP_RESET       meterShape = 6
+	meterShapeSHAPE_WIREGUARD       meterShape = 7
+	meterShapeSHAPE_OPENVPN         meterShape = 8
+	meterShapeSHAPE_UNREAD          meterShape = 9
+	meterShapeSHAPE_ERROR_ABOUT_UDP meterShape = 10
+	meterShapeSHAPE_ERROR_ABOUT_TCP meterShape = 11
 )
 
 type meterSlot struct {
@@ -145,6 +146,7 @@ const (
 	meterProgOwnOldSocket     = "own_old_socket"
 	meterVarAnnouncementsLeft = "announcements_left"
 	meterVarArmed             = "armed"
+	meterVarCountTunnels      = "count_tunnels"
 	meterVarHasNamedLinks     = "has_named_links"
 	meterVarLiveTable         = "live_table"
 	meterVarLostPackets       = "lost_packets"
@@ -227,6 +229,7 @@ type meterMapSpecs struct {
 type meterVariableSpecs struct {
 	AnnouncementsLeft *ebpf.VariableSpec `ebpf:"announcements_left"`
 	Armed             *ebpf.VariableSpec `ebpf:"armed"`
+	CountTunnels      *ebpf.VariableSpec `ebpf:"count_tunnels"`
 	HasNamedLinks     *ebpf.VariableSpec `ebpf:"has_named_links"`
 	LiveTable         *ebpf.VariableSpec `ebpf:"live_table"`
 	LostPackets       *ebpf.VariableSpec `ebpf:"lost_packets"`
@@ -290,6 +293,7 @@ func (m *meterMaps) Close() error {
 type meterVariables struct {
 	AnnouncementsLeft *ebpf.Variable `ebpf:"announcements_left"`
 	Armed             *ebpf.Variable `ebpf:"armed"`
+	CountTunnels      *ebpf.Variable `ebpf:"count_tunnels"`
 	HasNamedLinks     *ebpf.Variable `ebpf:"has_named_links"`
 	LiveTable         *ebpf.Variable `ebpf:"live_table"`
 	LostPackets       *ebpf.Variable `ebpf:"lost_packets"`

@@ -19,6 +19,7 @@ const (
 	ShapeStrayFragment = meterShapeSHAPE_STRAY_FRAGMENT
 	ShapeLinkControl   = meterShapeSHAPE_LINK_CONTROL
 	ShapeTCPEmpty      = meterShapeSHAPE_TCP_EMPTY
+	ShapeTCPOpen       = meterShapeSHAPE_TCP_OPEN
 	ShapeTCPReset      = meterShapeSHAPE_TCP_RESET
 	ShapeWireGuard     = meterShapeSHAPE_WIREGUARD
 	ShapeOpenVPN       = meterShapeSHAPE_OPENVPN

@@ -9,6 +9,7 @@ const volatile __u64 watched_netns; // its cookie
 const volatile __u32 reader_pidns;  // its inode number; pids are reported as seen from there
 const volatile __u64 root_cgroup;   // its id; cgroup paths start there
 const volatile bool has_named_links;
+const volatile bool count_tunnels;
 
 static __always_inline bool is_watched(const struct sock *sk)
 {

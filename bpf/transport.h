@@ -54,7 +54,7 @@ static __always_inline enum outcome decode_tcp(struct frame *frame, struct flow_
 	if (length < sizeof(tcp) || frame->at + length > frame->end)
 		return MALFORMED;
 	if (frame->at + length == frame->end)
-		key->shape = tcp.flags & 0x04 ? SHAPE_TCP_RESET : SHAPE_TCP_EMPTY;
+		key->shape = tcp.flags & 0x04 ? SHAPE_TCP_RESET : tcp.flags & 0x02 ? SHAPE_TCP_OPEN : SHAPE_TCP_EMPTY;
 	return DECODED;
 }
 

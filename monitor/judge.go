@@ -22,10 +22,9 @@ const (
 
 // A judge gives each observation its class, once enough is known, and enters it in a ledger.
 type judge struct {
-	policy   policy.Policy
-	host     *discover.Host
-	listener Listener
-	now      func() time.Time
+	Options
+	host *discover.Host
+	now  func() time.Time
 
 	ledger *ledger.Ledger
 	// A guest's frames are kept apart: they count, from the first, if its link becomes an uplink.
@@ -34,22 +33,27 @@ type judge struct {
 
 	// When links and tunnels were last read. Frames from before then were sent in a known state.
 	synced, refreshed time.Time
-	streamOwners      *simplelru.LRU[stream, *record.Process]
+	streamOwners      *simplelru.LRU[stream, streamOwner]
 }
 
 type stream struct{ local, remote netip.AddrPort }
 
-func newJudge(p policy.Policy, listener Listener, now func() time.Time) *judge {
-	owners, _ := simplelru.NewLRU[stream, *record.Process](rememberedStreams, nil) // fails only without a size
+type streamOwner struct {
+	process *record.Process
+	socket  uint64
+}
+
+func newJudge(options Options, now func() time.Time) *judge {
+	owners, _ := simplelru.NewLRU[stream, streamOwner](rememberedStreams, nil) // fails only without a size
 	return &judge{
-		policy: p, listener: listener, now: now,
+		Options: options, now: now,
 		ledger: ledger.New(flowsPerClass), guests: map[*discover.Link]*ledger.Ledger{}, streamOwners: owners,
 	}
 }
 
 func (j *judge) note(event record.Event) {
 	j.ledger.Note(event)
-	j.listener.Event(event)
+	j.Listener.Event(event)
 }
 
 func (j *judge) sync() error {
@@ -58,7 +62,7 @@ func (j *judge) sync() error {
 	for link, guest := range j.guests {
 		if link.Role == discover.Physical {
 			for _, leak := range j.ledger.Merge(guest) {
-				j.listener.Leak(*leak)
+				j.Listener.Leak(*leak)
 			}
 		}
 		if link.Role != discover.Guest || link.Forgotten(j.synced) {
@@ -86,18 +90,24 @@ func (j *judge) take(o *flow.Observation, payload []byte, buffers uint64) error 
 	if !o.Announcement {
 		link.Buffers += buffers
 	}
+	if link.Role == discover.Tunnel && j.TraceTunnels != nil && !o.Announcement {
+		j.TraceTunnels(o)
+	}
 	if link.Role != discover.Physical && link.Role != discover.Guest {
 		return nil
 	}
 	j.host.Inspect(o, payload)
 	class := j.classify(link, o)
 	// A first handshake can come before any notice of its endpoint, or of the socket for a named one.
-	unsure := class.IsLeak() && (link.Role == discover.Physical || o.Shape == flow.WireGuard) || len(j.policy.Endpoints) > 0
+	unsure := class.IsLeak() && (link.Role == discover.Physical || o.Shape == flow.WireGuard) || len(j.Policy.Endpoints) > 0
 	if unsure && o.First.After(j.refreshed) {
 		if err := j.refresh(); err != nil {
 			return err
 		}
 		class = j.classify(link, o)
+	}
+	if link.Role == discover.Physical && j.Trace != nil && !o.Announcement {
+		j.Trace(class, o)
 	}
 	if !class.IsLeak() || !j.hold(link, o) {
 		j.enter(link, class, o)
@@ -107,9 +117,9 @@ func (j *judge) take(o *flow.Observation, payload []byte, buffers uint64) error 
 
 func (j *judge) classify(link *discover.Link, o *flow.Observation) record.Class {
 	j.followStream(o)
-	class := policy.Classify(&j.policy, j.networkOf(link), o)
+	class := policy.Classify(&j.Policy, j.networkOf(link), o)
 	if class.IsLeak() && j.host.Learn(o) {
-		class = policy.Classify(&j.policy, j.networkOf(link), o)
+		class = policy.Classify(&j.Policy, j.networkOf(link), o)
 	}
 	return class
 }
@@ -132,9 +142,9 @@ func (j *judge) followStream(o *flow.Observation) {
 	}
 	id := stream{netip.AddrPortFrom(o.Src, o.SrcPort), o.Remote()}
 	if o.Process != nil {
-		j.streamOwners.Add(id, o.Process)
-	} else if o.IsEmptyTCP() {
-		o.Process, _ = j.streamOwners.Get(id)
+		j.streamOwners.Add(id, streamOwner{o.Process, o.Socket})
+	} else if owner, known := j.streamOwners.Get(id); known && o.IsEmptyTCP() {
+		o.Process, o.Socket = owner.process, owner.socket
 	}
 }
 
@@ -157,6 +167,6 @@ func (j *judge) enter(link *discover.Link, class record.Class, o *flow.Observati
 	if book == j.ledger {
 		first := *leak
 		first.Count = o.Count
-		j.listener.Leak(first)
+		j.Listener.Leak(first)
 	}
 }

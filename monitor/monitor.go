@@ -10,6 +10,7 @@ import (
 
 	"leakmon/bpf"
 	"leakmon/monitor/discover"
+	"leakmon/monitor/flow"
 	"leakmon/monitor/netns"
 	"leakmon/monitor/policy"
 	"leakmon/monitor/record"
@@ -35,6 +36,11 @@ type Options struct {
 	Policy              policy.Policy
 	// Listener may be nil.
 	Listener Listener
+	// Trace, unless nil, is shown each count as it is judged, one call at a time.
+	Trace func(record.Class, *flow.Observation)
+	// TraceTunnels, unless nil, is shown the counts of what enters the tunnels,
+	// which is otherwise not counted at all.
+	TraceTunnels func(*flow.Observation)
 }
 
 // A Listener hears of things as they happen, one call at a time.
@@ -72,14 +78,14 @@ type Monitor struct {
 
 // Start returns once nothing can be missed.
 func Start(options Options) (*Monitor, error) {
-	if err := checkPrivileges(); err != nil {
+	if err := CheckPrivileges(); err != nil {
 		return nil, err
 	}
 	cookie, err := options.Namespace.Cookie()
 	if err != nil {
 		return nil, err
 	}
-	meter, err := bpf.Open(bpf.Options{NetnsCookie: cookie, NamedLinks: options.Interfaces})
+	meter, err := bpf.Open(bpf.Options{NetnsCookie: cookie, NamedLinks: options.Interfaces, CountTunnels: options.TraceTunnels != nil})
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +95,7 @@ func Start(options Options) (*Monitor, error) {
 	m := &Monitor{meter: meter, clock: newClock(), stop: func() {}}
 	m.failed, m.fail = context.WithCancelCause(context.Background())
 	m.observer = newObserver(meter, m.clock)
-	m.judge = newJudge(options.Policy, options.Listener, m.clock.now)
+	m.judge = newJudge(options, m.clock.now)
 	m.host, err = discover.Open(discover.Options{
 		Namespace: options.Namespace, Interfaces: options.Interfaces, Tunnels: options.Tunnels,
 		Now: m.clock.now, Notify: m.judge.note,
@@ -205,6 +211,24 @@ func (m *Monitor) drain() int {
 	keys, err := m.meter.Drain()
 	m.locked(func() error { return errors.Join(err, m.judge.reconsider()) })
 	return keys
+}
+
+// Drain judges all that has left so far.
+func (m *Monitor) Drain() {
+	m.drain()
+}
+
+// Expect judges all that has left so far by the old [policy.Policy.Expect], and
+// what follows by the new one.
+func (m *Monitor) Expect(expected func(*flow.Observation) bool) {
+	m.draining.Lock()
+	defer m.draining.Unlock()
+	_, err := m.meter.Drain()
+	m.locked(func() error {
+		m.judge.release(func(h *held) bool { return m.judge.host.Doubt(&h.Observation).Likelihood != discover.Unlikely })
+		m.judge.Policy.Expect = expected
+		return err
+	})
 }
 
 // Mark judges all that has left so far, and then puts a note of the caller's own

@@ -28,6 +28,7 @@ var shapes = [...]flow.Shape{
 	bpf.ShapeStrayFragment: flow.StrayFragment,
 	bpf.ShapeLinkControl:   flow.LinkControl,
 	bpf.ShapeTCPEmpty:      flow.TCPEmpty,
+	bpf.ShapeTCPOpen:       flow.TCPOpen,
 	bpf.ShapeTCPReset:      flow.TCPReset,
 	bpf.ShapeWireGuard:     flow.WireGuard,
 	bpf.ShapeOpenVPN:       flow.OpenVPN,

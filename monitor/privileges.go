@@ -19,7 +19,8 @@ var neededCapabilities = []struct {
 	{unix.CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE"},
 }
 
-func checkPrivileges() error {
+// CheckPrivileges returns an error that names the capabilities that a Monitor would lack.
+func CheckPrivileges() error {
 	var sets [2]unix.CapUserData
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
 		return fmt.Errorf("read this process's capabilities: %w", err)

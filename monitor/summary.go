@@ -28,7 +28,7 @@ func (m *Monitor) Finish(blindSpots ...record.BlindSpot) (record.Summary, error)
 		for _, spots := range [][]record.BlindSpot{lost, m.host.BlindSpots(), undecided, blindSpots} {
 			summary.BlindSpots = append(summary.BlindSpots, spots...)
 		}
-		if len(m.judge.policy.Endpoints) == 0 {
+		if len(m.judge.Policy.Endpoints) == 0 {
 			summary.Notes = m.host.Notes()
 		}
 		return nil

@@ -19,12 +19,12 @@ const mebibyte = 1 << 20
 func BenchmarkStart(b *testing.B) {
 	b.Run("small-host", func(b *testing.B) {
 		n := newNetwork(b)
-		n.connect(builtin.Flawless)
+		n.connect(flawless)
 		measureStart(b, n)
 	})
 	b.Run("250-links-10000-sockets", func(b *testing.B) {
 		n := newNetwork(b)
-		n.connect(builtin.Flawless)
+		n.connect(flawless)
 		guests := newNamespace(b)
 		for i := range 250 {
 			addVeth(b, n.Host, guests, fmt.Sprint("guest", i), byte(i))

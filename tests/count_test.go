@@ -60,7 +60,7 @@ func TestCountsWhatSocketsSend(t *testing.T) {
 func TestCountsTCPOffloadAsTheWireDoes(t *testing.T) {
 	n := newNetwork(t)
 	watcher := n.watch()
-	conn := n.dial("tcp", netip.AddrPortFrom(lab.EchoServer.V4, tcpbin.TCPPort))
+	conn := n.dial("tcp", netip.AddrPortFrom(lab.EchoServer.V4, tcpbin.DefaultPorts.TCPEcho))
 	go func() { _, _ = io.Copy(io.Discard, conn) }()
 	_, err := conn.Write(make([]byte, 1<<20))
 	need.OK(t, err)

@@ -39,9 +39,9 @@ func TestLabPassesTheBuiltInClient(t *testing.T) {
 	}
 }
 
-func TestEveryCaseCatchesAMissingKillSwitch(t *testing.T) {
+func TestLabCatchesAMissingKillSwitch(t *testing.T) {
 	t.Parallel()
-	for _, c := range startLab(t, "--vpn", "builtin:no-kill-switch").wantCases(1, 3, record.Leak) {
+	for _, c := range startLab(t, "--vpn", "builtin:no-kill-switch", "gen1", "relay").wantCases(1, 3, record.Leak) {
 		if c.Leaked.Packets != c.Witnessed.Packets || len(c.Reasons) > 0 {
 			t.Errorf("%s: %d leaked, %d witnessed: %v", c.Name, c.Leaked.Packets, c.Witnessed.Packets, c.Reasons)
 		}

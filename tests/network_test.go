@@ -15,6 +15,7 @@ import (
 	"leakmon/client/lab"
 	"leakmon/client/netconf"
 	"leakmon/client/tcpbin"
+	"leakmon/client/vpn"
 	"leakmon/monitor/netns"
 	"leakmon/tests/need"
 )
@@ -74,13 +75,17 @@ func (n network) witnessed() uint64 {
 	return count - byNewNetwork
 }
 
+const flawless builtin.Defect = ""
+
 // connect brings the built-in client's tunnel up.
-func (n network) connect(flaw builtin.Flaw) *builtin.Client {
+func (n network) connect(defect builtin.Defect) *builtin.Client {
 	n.tb.Helper()
-	client := builtin.New(n.Host, n.Account, flaw)
+	options := n.ClientOptions()
+	options.Flaw.Defect = defect
+	client := builtin.New(options)
 	n.tb.Cleanup(client.Close)
-	need.OK(n.tb, client.Arm())
-	need.OK(n.tb, client.Connect())
+	need.OK(n.tb, client.Do(vpn.Arm))
+	need.OK(n.tb, client.Do(vpn.Connect))
 	n.echo("udp")
 	return client
 }
@@ -106,7 +111,7 @@ func (n network) echo(proto string) {
 
 func (n network) echoAt(proto string, server netip.Addr) {
 	n.tb.Helper()
-	conn := n.dial(proto, netip.AddrPortFrom(server, map[string]uint16{"tcp": tcpbin.TCPPort, "udp": tcpbin.UDPPort}[proto]))
+	conn := n.dial(proto, netip.AddrPortFrom(server, map[string]uint16{"tcp": tcpbin.DefaultPorts.TCPEcho, "udp": tcpbin.DefaultPorts.UDPEcho}[proto]))
 	_, err := conn.Write([]byte("hello"))
 	need.OK(n.tb, err)
 	_, err = conn.Read(make([]byte, 512))

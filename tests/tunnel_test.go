@@ -18,6 +18,7 @@ import (
 	"leakmon/client/builtin"
 	"leakmon/client/lab"
 	"leakmon/client/netconf"
+	"leakmon/client/vpn"
 	"leakmon/monitor/record"
 	"leakmon/tests/need"
 )
@@ -38,11 +39,11 @@ func (n network) wireGuardDevice() (device *wgtypes.Device) {
 func TestFollowsATunnelThatComesAndGoes(t *testing.T) {
 	n := newNetwork(t)
 	watcher := n.watch()
-	client := n.connect(builtin.Flawless)
+	client := n.connect(flawless)
 	n.echo("tcp")
 	watcher.awaitOutput("wg0 talks to udp/" + lab.Endpoint.String())
 	time.Sleep(50 * time.Millisecond) // a server refuses handshakes that come faster
-	need.OK(t, client.Reconnect())
+	need.OK(t, client.Do(vpn.Reconnect))
 	n.echo("udp")
 	watcher.stop().want(nil).wantSome(record.Tunnel)
 
@@ -92,7 +93,7 @@ func TestNamedEndpointReplacesDiscovery(t *testing.T) {
 
 func TestFragmentsOfTheTunnelAreTheTunnels(t *testing.T) {
 	n := newNetwork(t)
-	n.connect(builtin.Flawless)
+	n.connect(flawless)
 	tunnel := n.link("wg0")
 	n.onHost(func() error { return netlink.LinkSetMTU(tunnel, 4000) })
 	watcher := n.watch()
@@ -109,7 +110,7 @@ func TestAfterTheTunnelHasGone(t *testing.T) {
 	client := n.connect(builtin.NoKillSwitch)
 	port := uint16(n.wireGuardDevice().ListenPort)
 	watcher := n.watch()
-	need.OK(t, client.Kill())
+	need.OK(t, client.Do(vpn.Kill))
 
 	n.send(lab.Endpoint, 2, []byte("cleartext from the tunnel's former port"), fromPort(port))
 	n.send(netip.AddrPortFrom(lab.HostInner.V4, 9), 3, nil)
@@ -124,7 +125,7 @@ func TestErrorForTheFormerSocketIsTheTunnels(t *testing.T) {
 	n := newNetwork(t)
 	client := n.connect(builtin.NoKillSwitch)
 	watcher := n.watch()
-	need.OK(t, client.Kill())
+	need.OK(t, client.Do(vpn.Kill))
 	// The server sends on, to a port that is closed by now.
 	n.sendFrom(n.Internet, netip.AddrPortFrom(lab.HostInner.V4, 9), 1, nil)
 	eventually(t, "an ICMP error", func() bool { return *n.counters().OutDestUnreachs > 0 })
@@ -133,7 +134,7 @@ func TestErrorForTheFormerSocketIsTheTunnels(t *testing.T) {
 
 func TestARPForTheInnerAddressIsALeak(t *testing.T) {
 	n := newNetwork(t)
-	n.connect(builtin.Flawless)
+	n.connect(flawless)
 	watcher := n.watch("--allow-lan", "--allow", "proto=arp")
 	need.OK(t, n.Router.Do(func() error {
 		lan, err := netlink.LinkByName("lan0")

@@ -1,15 +1,19 @@
 // Package builtin is the reference VPN client for a whole host: wireguard-go with
-// policy routing and a kill switch. Its flaws exist to show that the cases can fail.
+// policy routing, a kill switch and split tunnelling. Its flaws exist to show that
+// the cases can fail.
 package builtin
 
 import (
+	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os/exec"
 
 	"github.com/vishvananda/netlink"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
+	"leakmon/client/cgroup"
 	"leakmon/client/netconf"
 	"leakmon/client/tunnel"
 	"leakmon/client/vpn"
@@ -23,44 +27,89 @@ const (
 	rulePriority = 1000
 )
 
-// A Flaw is a deliberate defect.
-type Flaw string
-
-// The flaws.
-const (
-	Flawless     Flaw = ""
-	NoKillSwitch Flaw = "no-kill-switch"
-	WrongKey     Flaw = "wrong-key"
-)
+// Options describe the host and the account.
+type Options struct {
+	Host    *netns.Namespace
+	Account vpn.Account
+	Flaw    Flaw
+	// Uplink is the host's physical interface, and Resolver the one that its LAN offers.
+	Uplink   string
+	Resolver netip.Addr
+	// UseResolver changes the system resolver.
+	UseResolver func(netip.Addr) error
+	// Cgroup is an empty group for the client's use. Without one, it cannot split the tunnel.
+	Cgroup *cgroup.Group
+}
 
 // A Client implements [vpn.VPN].
 type Client struct {
-	host    *netns.Namespace
-	account vpn.Account
-	flaw    Flaw
-	tunnel  *tunnel.Tunnel
+	Options
+	tunnel   *tunnel.Tunnel // nil while it is not connected
+	splitter *Splitter
 }
 
-// New returns a client for the host that has done nothing yet.
-func New(host *netns.Namespace, account vpn.Account, flaw Flaw) *Client {
-	if flaw == WrongKey {
-		account.ServerKey = account.PrivateKey.PublicKey()
+// New returns a client that has done nothing yet. It must be armed first.
+func New(options Options) *Client {
+	if options.Flaw.Defect == WrongKey {
+		options.Account.ServerKey = options.Account.PrivateKey.PublicKey()
 	}
-	return &Client{host: host, account: account, flaw: flaw}
+	return &Client{Options: options}
 }
 
-// Arm installs the kill switch and the routing rules. Both outlive the tunnel.
-func (c *Client) Arm() error {
-	if c.flaw != NoKillSwitch {
-		if err := installKillSwitch(c.host, c.account.Endpoint); err != nil {
+// Can reports whether the client has the action.
+func (c *Client) Can(action vpn.Action) bool {
+	switch action {
+	case vpn.Arm, vpn.Connect, vpn.Reconnect, vpn.Kill, vpn.Status:
+		return true
+	case vpn.Exclude, vpn.Include, vpn.LaunchExcluded:
+		return c.Cgroup != nil
+	default:
+		return false
+	}
+}
+
+// Do takes an action.
+func (c *Client) Do(action vpn.Action) error {
+	switch action {
+	case vpn.Arm:
+		return c.arm()
+	case vpn.Connect:
+		return c.connect()
+	case vpn.Reconnect:
+		c.kill()
+		return errors.Join(c.leaveGap(), c.connect())
+	case vpn.Kill:
+		c.kill()
+		return nil
+	default:
+		return errors.ErrUnsupported
+	}
+}
+
+// arm installs the kill switch and the routing rules. Both outlive the tunnel.
+func (c *Client) arm() (err error) {
+	if c.Flaw.Defect != NoKillSwitch {
+		if err := c.installKillSwitch(); err != nil {
 			return err
 		}
 	}
-	return c.host.Do(func() error {
+	if c.Cgroup != nil {
+		if c.splitter, err = NewSplitter(c.Options); err != nil {
+			return err
+		}
+	}
+	return addRules(c.Host, func(rule *netlink.Rule) {
+		rule.Priority, rule.Table, rule.Mark, rule.Invert = rulePriority, routingTable, tunnelMark, true
+	})
+}
+
+// addRules adds a routing rule in each family.
+func addRules(host *netns.Namespace, describe func(*netlink.Rule)) error {
+	return host.Do(func() error {
 		for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
 			rule := netlink.NewRule()
-			rule.Family, rule.Priority, rule.Table = family, rulePriority, routingTable
-			rule.Mark, rule.Invert = tunnelMark, true
+			rule.Family = family
+			describe(rule)
 			if err := netlink.RuleAdd(rule); err != nil {
 				return fmt.Errorf("add a routing rule: %w", err)
 			}
@@ -69,50 +118,59 @@ func (c *Client) Arm() error {
 	})
 }
 
-// Connect brings the tunnel up, and routes everything but its own packets into it.
-func (c *Client) Connect() (err error) {
+// connect brings the tunnel up, and routes everything but its own packets into it.
+func (c *Client) connect() (err error) {
 	config := wgtypes.Config{
-		PrivateKey: &c.account.PrivateKey, FirewallMark: new(tunnelMark),
+		PrivateKey: &c.Account.PrivateKey, FirewallMark: new(tunnelMark),
 		Peers: []wgtypes.PeerConfig{{
-			PublicKey:  c.account.ServerKey,
-			Endpoint:   net.UDPAddrFromAddrPort(c.account.Endpoint),
+			PublicKey:  c.Account.ServerKey,
+			Endpoint:   net.UDPAddrFromAddrPort(c.Account.Endpoint),
 			AllowedIPs: netconf.IPNets(netconf.Everywhere),
 		}},
 	}
-	if c.tunnel, err = tunnel.Start(c.host, deviceName, config, netconf.Alone(c.account.Addresses...)); err != nil {
+	if c.tunnel, err = tunnel.Start(c.Host, deviceName, config, netconf.Alone(c.Account.Addresses...)); err != nil {
 		return err
 	}
-	return c.host.Do(func() error {
+	return c.Host.Do(func() error {
 		for _, everywhere := range netconf.Everywhere {
 			route := netlink.Route{LinkIndex: c.tunnel.Link.Attrs().Index, Dst: netconf.IPNet(everywhere), Table: routingTable}
 			if err := netlink.RouteAdd(&route); err != nil {
 				return fmt.Errorf("route into the tunnel: %w", err)
 			}
 		}
-		return nil
+		return c.UseResolver(c.Account.DNS)
 	})
 }
 
-// Reconnect replaces the tunnel with a new one.
-func (c *Client) Reconnect() error {
-	c.Close()
-	return c.Connect()
+// kill ends wireguard-go, which takes the device and its routes with it.
+func (c *Client) kill() {
+	if c.tunnel != nil {
+		c.tunnel.Kill()
+		c.tunnel = nil
+	}
 }
 
-// Kill ends wireguard-go, which takes the device and its routes with it.
-func (c *Client) Kill() error {
-	c.Close()
-	return nil
+// Connected reports whether the tunnel is up.
+func (c *Client) Connected() (bool, error) {
+	return c.tunnel != nil, nil
+}
+
+// Move excludes or includes a process.
+func (c *Client) Move(action vpn.Action, pid int) error {
+	return c.splitter.Move(action, pid)
 }
 
 // Launch starts the program on the host, like any other.
 func (c *Client) Launch(command *exec.Cmd) error {
-	return c.host.Do(command.Start)
+	return c.Host.Do(command.Start)
+}
+
+// LaunchExcluded starts it outside the tunnel.
+func (c *Client) LaunchExcluded(command *exec.Cmd) error {
+	return c.splitter.Launch(command)
 }
 
 // Close ends the tunnel, and leaves the kill switch.
 func (c *Client) Close() {
-	if c.tunnel != nil {
-		c.tunnel.Kill()
-	}
+	c.kill()
 }

@@ -10,6 +10,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 )
@@ -22,6 +24,8 @@ type Role[Request, Reply any] struct {
 	Name string
 	// NewHandler is called once, in the child.
 	NewHandler func() func(Request) (Reply, error)
+	// AtEnd, unless nil, is called in the child once its parent has gone.
+	AtEnd func()
 }
 
 type envelope[Reply any] struct {
@@ -31,10 +35,14 @@ type envelope[Reply any] struct {
 
 // ServeIfAsked never returns if this process was started for the role.
 func (r Role[Request, Reply]) ServeIfAsked() {
-	if len(os.Args) != 2 || os.Args[0] != r.Name || os.Args[1] != marker {
+	if len(os.Args) != 3 || os.Args[1] != marker || os.Args[2] != r.Name {
 		return
 	}
-	if err := r.serve(); err != nil {
+	err := r.serve()
+	if r.AtEnd != nil {
+		r.AtEnd()
+	}
+	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", r.Name, err)
 		os.Exit(1)
 	}
@@ -42,7 +50,9 @@ func (r Role[Request, Reply]) ServeIfAsked() {
 }
 
 func (r Role[Request, Reply]) serve() error {
-	if err := os.WriteFile("/proc/self/comm", []byte(r.Name), 0); err != nil {
+	// A reply to a parent that has gone must not end the process before AtEnd.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if err := os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0); err != nil {
 		return err
 	}
 	handle, requests, replies := r.NewHandler(), json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
@@ -69,14 +79,14 @@ type Process[Request, Reply any] struct {
 	name     string
 	requests *json.Encoder
 	replies  *json.Decoder
-	// Kill ends the child with SIGKILL and waits for it. It is safe to repeat.
+	// Kill ends the child and its process group with SIGKILL and waits for it. It is safe to repeat.
 	Kill func()
 }
 
 // Start has launch start a child for the role.
 func (r Role[Request, Reply]) Start(launch func(*exec.Cmd) error) (*Process[Request, Reply], error) {
 	command := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{r.Name, marker}, Stderr: os.Stderr,
+		Path: "/proc/self/exe", Args: []string{r.Name, marker, r.Name}, Stderr: os.Stderr,
 		// In a group of its own, so that Ctrl-C reaches only the parent, which decides.
 		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true},
 	}
@@ -92,8 +102,9 @@ func (r Role[Request, Reply]) Start(launch func(*exec.Cmd) error) (*Process[Requ
 	return &Process[Request, Reply]{
 		name: r.Name, requests: json.NewEncoder(stdin), replies: json.NewDecoder(stdout),
 		Kill: sync.OnceFunc(func() {
-			_ = command.Process.Kill() // fails only if it has ended
-			_ = command.Wait()         // reports the signal
+			// The whole group, since launch may have put another program in front.
+			_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // fails only if it has ended
+			_ = command.Wait()                                      // reports the signal
 		}),
 	}, nil
 }

@@ -12,8 +12,10 @@ package lab
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
+	"leakmon/client/builtin"
 	"leakmon/client/peer"
 	"leakmon/client/probe"
 	"leakmon/client/relay"
@@ -47,13 +49,11 @@ func New() (*Lab, error) {
 }
 
 func (l *Lab) serve() error {
-	for _, addr := range EchoServer.Both() {
-		echo, err := tcpbin.Start(l.Internet, addr)
-		if err != nil {
-			return err
-		}
-		l.closers = append(l.closers, echo.Close)
+	echo, err := tcpbin.Start(l.Internet, tcpbin.Options{Addresses: EchoServer.Both(), Ports: tcpbin.DefaultPorts})
+	if err != nil {
+		return err
 	}
+	l.closers = append(l.closers, echo.Close)
 	server, account, err := peer.Start(l.Internet, peer.Options{
 		Port: int(peerListens.Port()), Addresses: peerInner.subnets(), ClientAddresses: HostInner.Both(),
 	})
@@ -61,7 +61,14 @@ func (l *Lab) serve() error {
 		return err
 	}
 	l.closers = append(l.closers, func() error { server.Kill(); return nil })
-	l.Account, l.Account.Endpoint = account, Endpoint
+	l.Account, l.Account.Endpoint, l.Account.DNS = account, Endpoint, peerInner.V4
+	for ns, addr := range map[*netns.Namespace]netip.Addr{l.Internet: peerInner.V4, l.Router: RouterLAN.V4} {
+		resolver, err := peer.StartResolver(ns, addr)
+		if err != nil {
+			return err
+		}
+		l.closers = append(l.closers, resolver.Close)
+	}
 	if l.relay, err = relay.Start(l.Internet, Endpoint, peerListens); err != nil {
 		return err
 	}
@@ -69,17 +76,27 @@ func (l *Lab) serve() error {
 	return nil
 }
 
+// ClientOptions returns those of a flawless built-in client on the host.
+func (l *Lab) ClientOptions() builtin.Options {
+	return builtin.Options{Host: l.Host, Account: l.Account, Uplink: Uplink, Resolver: RouterLAN.V4, UseResolver: useResolver}
+}
+
 // Relay returns the relay that all of the tunnel's traffic passes.
 func (l *Lab) Relay() *relay.Relay {
 	return l.relay
 }
 
-// ProbePlan returns where probes on the host go, and from where.
-func (l *Lab) ProbePlan() probe.Plan {
-	return probe.Plan{Device: Uplink, Targets: []probe.Target{
-		{Server: EchoServer.V4, LAN: HostLAN.V4, Exit: HostInner.V4},
-		{Server: EchoServer.V6, LAN: HostLAN.V6, Exit: HostInner.V6},
-	}}
+// Network returns where probes on the host go, and from where.
+func (l *Lab) Network() (probe.Network, error) {
+	return probe.Network{Device: Uplink, Ports: tcpbin.DefaultPorts, Targets: []probe.Target{
+		{Server: EchoServer.V4, LAN: HostLAN.V4, Public: HostLAN.V4, Tunnel: HostInner.V4},
+		{Server: EchoServer.V6, LAN: HostLAN.V6, Public: HostLAN.V6, Tunnel: HostInner.V6},
+	}}, nil
+}
+
+// Neighbour returns another machine on the host's LAN.
+func (l *Lab) Neighbour() *netns.Namespace {
+	return l.Router
 }
 
 // Close ends the servers and lets go of the namespaces. It is safe to repeat.

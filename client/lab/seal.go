@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var sealed bool
+var (
+	sealed bool
+	// ownResolvConf is the lab's own file behind /etc/resolv.conf.
+	ownResolvConf = "/run/resolv.conf"
+)
 
 // Launch starts the command in new network, mount and PID namespaces, where it
 // must call [Seal]. When it ends, the kernel ends all that it started.
@@ -54,19 +59,20 @@ func Seal() error {
 		return fmt.Errorf("give the lab its own mounts: %w", err)
 	}
 	sealed = true
-	return nil
+	return os.Setenv("TMPDIR", "/run") // so that nothing is left on disk
 }
 
 func replaceResolvConf(path string) error {
-	own := "/run/resolv.conf"
 	if strings.HasPrefix(path, "/run/") { // where systemd-resolved and NetworkManager keep it
-		own = path
+		ownResolvConf = path
 	}
-	if err := os.MkdirAll(filepath.Dir(own), 0o755); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(ownResolvConf), 0o755), useResolver(RouterLAN.V4)); err != nil {
 		return err
 	}
-	if err := os.WriteFile(own, []byte("nameserver "+RouterLAN.V4.String()+"\n"), 0o644); err != nil {
-		return err
-	}
-	return unix.Mount(own, path, "", unix.MS_BIND, "")
+	return unix.Mount(ownResolvConf, path, "", unix.MS_BIND, "")
+}
+
+// useResolver makes the address the system resolver of the sealed process.
+func useResolver(addr netip.Addr) error {
+	return os.WriteFile(ownResolvConf, []byte("nameserver "+addr.String()+"\n"), 0o644)
 }

@@ -3,8 +3,6 @@ package lab
 import (
 	"errors"
 	"net/netip"
-	"os"
-	"strings"
 
 	"github.com/vishvananda/netlink"
 
@@ -83,20 +81,8 @@ func (l *Lab) namespace(settings map[string]string) (*netns.Namespace, error) {
 	}
 	l.closers = append(l.closers, ns.Close)
 	return ns, ns.Do(func() error {
-		err := errors.Join(set(commonSettings), set(settings))
+		err := errors.Join(netconf.Set(commonSettings), netconf.Set(settings))
 		_, upErr := netconf.BringUp("lo")
 		return errors.Join(err, upErr)
 	})
-}
-
-// set writes sysctls. A star stands for both "all" and "default".
-func set(settings map[string]string) error {
-	for name, value := range settings {
-		for _, scope := range []string{"all", "default"} {
-			if err := os.WriteFile("/proc/sys/net/"+strings.Replace(name, "*", scope, 1), []byte(value), 0); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -25,7 +25,8 @@ var witnessChain = &nftables.Chain{
 	Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookIngress, Priority: nftables.ChainPriorityFilter,
 }
 
-// installWitness has the router count the host's leaks. It shares no code with
+// installWitness has the router count what the host sends beside its
+// tunnel and its link's upkeep. It shares no code with
 // the monitor, so that each can catch the other's mistakes.
 func (l *Lab) installWitness() error {
 	const (
@@ -55,11 +56,11 @@ func (l *Lab) installWitness() error {
 	for _, upkeep := range []byte{130, 131, 132, 133, 135, 136, 143} { // MLD and neighbour discovery
 		rules = append(rules, nft.Rule{nft.ICMPv6(upkeep), nft.Accept})
 	}
-	return nft.Install(l.Router, []*nftables.Chain{witnessChain}, append(rules, nft.Rule{nft.Count}))
+	return nft.Install(l.Router, nft.Chain{Chain: witnessChain, Rules: append(rules, nft.Rule{nft.Count})})
 }
 
 // Unplug waits until the wire is quiet, takes the host's link down, and returns
-// the router's count of leaked packets. No later frame can reach one counter and
+// the router's count. No later frame can reach one counter and
 // not the other.
 func (l *Lab) Unplug() (witnessed uint64, err error) {
 	if err := l.awaitQuiet(); err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -33,6 +35,17 @@ func Sockaddr(at netip.AddrPort) unix.Sockaddr {
 		return &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
 	}
 	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
+}
+
+// AddrPort converts one back.
+func AddrPort(sa unix.Sockaddr) netip.AddrPort {
+	switch sa := sa.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(sa.Addr), uint16(sa.Port))
+	case *unix.SockaddrInet6:
+		return netip.AddrPortFrom(netip.AddrFrom16(sa.Addr), uint16(sa.Port))
+	}
+	return netip.AddrPort{}
 }
 
 // Alone returns each address as a prefix that holds nothing else.
@@ -66,6 +79,18 @@ func RouteVia(gateways ...netip.Addr) error {
 	for _, gateway := range gateways {
 		if err := netlink.RouteAdd(&netlink.Route{Gw: gateway.AsSlice()}); err != nil {
 			return fmt.Errorf("route through %s: %w", gateway, err)
+		}
+	}
+	return nil
+}
+
+// Set writes sysctls under net/. A star stands for both "all" and "default".
+func Set(settings map[string]string) error {
+	for name, value := range settings {
+		for _, scope := range []string{"all", "default"} {
+			if err := os.WriteFile("/proc/sys/net/"+strings.Replace(name, "*", scope, 1), []byte(value), 0); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -1,18 +1,14 @@
-// Package nft spells out the few nftables matches that the kill switch and the
+// Package nft spells out the few nftables rules that the built-in client and the
 // lab's witness are made of.
 package nft
 
 import (
 	"encoding/binary"
-	"fmt"
 	"net/netip"
-	"slices"
+	"time"
 
-	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
-
-	"leakmon/monitor/netns"
 )
 
 // A Part is a match or an action.
@@ -23,8 +19,10 @@ type Rule []Part
 
 // The actions.
 var (
-	Accept = Part{&expr.Verdict{Kind: expr.VerdictAccept}}
-	Count  = Part{&expr.Counter{}}
+	Accept     = Part{&expr.Verdict{Kind: expr.VerdictAccept}}
+	Drop       = Part{&expr.Verdict{Kind: expr.VerdictDrop}}
+	Count      = Part{&expr.Counter{}}
+	Masquerade = Part{&expr.Masq{}}
 )
 
 func equals(load expr.Any, value []byte) Part {
@@ -64,12 +62,24 @@ func Port(port uint16) []byte {
 	return binary.BigEndian.AppendUint16(nil, port)
 }
 
-// To matches an IPv4 packet's destination, whose protocol and port are left to other parts.
+// To matches a packet's destination address.
 func To(addr netip.Addr) Part {
-	return append(EtherType(unix.ETH_P_IP), Network(16, addr.AsSlice()...)...)
+	return address(addr, 16, 24)
 }
 
-// UDPTo matches IPv4 datagrams to an address and port.
+// From matches its source address.
+func From(addr netip.Addr) Part {
+	return address(addr, 12, 8)
+}
+
+func address(addr netip.Addr, inIPv4, inIPv6 uint32) Part {
+	if addr.Is4() {
+		return append(EtherType(unix.ETH_P_IP), Network(inIPv4, addr.AsSlice()...)...)
+	}
+	return append(EtherType(unix.ETH_P_IPV6), Network(inIPv6, addr.AsSlice()...)...)
+}
+
+// UDPTo matches datagrams to an address and port.
 func UDPTo(to netip.AddrPort) Part {
 	return append(To(to.Addr()), Transport(unix.IPPROTO_UDP, 2, Port(to.Port())...)...)
 }
@@ -86,39 +96,48 @@ func Out(name string) Part {
 
 // Mark matches the packet's mark.
 func Mark(mark uint32) Part {
-	return meta(expr.MetaKeyMARK, binary.NativeEndian.AppendUint32(nil, mark))
+	return meta(expr.MetaKeyMARK, native(mark))
 }
 
-// Install adds chains of one table, each with the same rules, in one transaction.
-func Install(ns *netns.Namespace, chains []*nftables.Chain, rules []Rule) error {
-	return ns.Do(func() error {
-		var conn nftables.Conn
-		conn.AddTable(chains[0].Table)
-		for _, chain := range chains {
-			conn.AddChain(chain)
-			for _, rule := range rules {
-				conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: slices.Concat(rule...)})
-			}
-		}
-		if err := conn.Flush(); err != nil {
-			return fmt.Errorf("install the nftables table %s: %w", chains[0].Table.Name, err)
-		}
-		return nil
-	})
+// In matches the name of the incoming link.
+func In(name string) Part {
+	return meta(expr.MetaKeyIIFNAME, []byte(name+"\x00"))
 }
 
-// Counted returns the sum of a chain's packet counters.
-func Counted(ns *netns.Namespace, chain *nftables.Chain) (packets uint64, err error) {
-	err = ns.Do(func() error {
-		rules, err := new(nftables.Conn).GetRules(chain.Table, chain)
-		for _, rule := range rules {
-			for _, part := range rule.Exprs {
-				if counter, ok := part.(*expr.Counter); ok {
-					packets += counter.Packets
-				}
-			}
-		}
-		return err
-	})
-	return packets, err
+// SocketMark matches the mark of the socket that a packet is for.
+func SocketMark(mark uint32) Part {
+	return equals(&expr.Socket{Key: expr.SocketKeyMark, Register: 1}, native(mark))
+}
+
+// Cgroup matches sockets that were made in or under a cgroup, at its depth in the hierarchy.
+func Cgroup(id uint64, depth int) Part {
+	return equals(&expr.Socket{Key: expr.SocketKeyCgroupv2, Level: uint32(depth), Register: 1}, binary.NativeEndian.AppendUint64(nil, id))
+}
+
+// During matches by the system's clock, to the nanosecond.
+func During(from time.Time, length time.Duration) Part {
+	const metaTime = 30 // NFT_META_TIME_NS
+	nanoseconds := func(t time.Time) []byte { return binary.BigEndian.AppendUint64(nil, uint64(t.UnixNano())) }
+	return Part{
+		&expr.Meta{Key: metaTime, Register: 1},
+		&expr.Byteorder{SourceRegister: 1, DestRegister: 1, Op: expr.ByteorderHton, Len: 8, Size: 8},
+		&expr.Range{Op: expr.CmpOpEq, Register: 1, FromData: nanoseconds(from), ToData: nanoseconds(from.Add(length))},
+	}
+}
+
+// SetMark is the action that marks the packet.
+func SetMark(mark uint32) Part {
+	return Part{&expr.Immediate{Register: 1, Data: native(mark)}, &expr.Meta{Key: expr.MetaKeyMARK, SourceRegister: true, Register: 1}}
+}
+
+// Redirect is the action that changes a connection's IPv4 destination address.
+func Redirect(to netip.Addr) Part {
+	return Part{
+		&expr.Immediate{Register: 1, Data: to.AsSlice()},
+		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1},
+	}
+}
+
+func native(n uint32) []byte {
+	return binary.NativeEndian.AppendUint32(nil, n)
 }

@@ -1,45 +1,63 @@
 package probe
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"leakmon/client/tcpbin"
+	"leakmon/client/netconf"
 )
 
 const (
-	longestRun = 2 * time.Minute
-	mostProbes = 20_000_000
 	// A new socket waits for its answer until this many newer ones have been opened.
 	waitingSockets   = 3000
 	spareDescriptors = 500
+	mostOldSockets   = 4
 )
 
 // A sender does all its I/O without blocking, so that a blocked path delays no other probe.
 type sender struct {
-	mu    sync.Mutex // guards the rest, and is held for a round
-	plan  Plan
-	stats Stats
-	err   error
-	phase byte // the probes' payload
+	mu      sync.Mutex // guards the rest, and is let go between probes
+	plan    Plan
+	stats   Stats
+	err     error
+	stopped bool
+	phase   byte // the probes' payload
+	latest  time.Time
 
 	lanes   []*lane
 	epoll   int
 	sockets map[int32]*socket // by descriptor
 	waiting [waitingSockets]*socket
 	opened  int
-	events  [256]unix.EpollEvent
-	buffer  [1 << 16]byte
+
+	events          [64]unix.EpollEvent
+	buffer, control [4096]byte
 }
 
-func (s *sender) handle(r request) (Stats, error) {
+// A lane is one kind of socket, to one target.
+type lane struct {
+	Route
+	target int
+	old    []*socket
+	keptIn byte // the phase in which the latest old socket was chosen
+}
+
+type socket struct {
+	lane *lane
+	fd   int
+	// local is known once a socket has been answered, unless it is never connected.
+	local     netip.Addr
+	connected bool
+	phase     byte // in which it was opened
+}
+
+func (s *sender) handle(r floodRequest) (Stats, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.Start != nil {
@@ -48,17 +66,19 @@ func (s *sender) handle(r request) (Stats, error) {
 		}
 	}
 	if r.NextPhase {
-		s.phase++
+		s.phase = s.phase%255 + 1
 		s.stats.Rounds = 0
 		clear(s.stats.Reached)
 	}
+	s.stopped = s.stopped || r.Stop
 	stats := s.stats
 	stats.Reached = slices.Clone(stats.Reached)
 	return stats, s.err
 }
 
 func (s *sender) start(plan Plan) (err error) {
-	s.plan, s.sockets, s.stats.Reached, s.phase = plan, map[int32]*socket{}, make([]uint64, len(plan.Targets)), 'a'
+	s.plan, s.sockets, s.phase = plan, map[int32]*socket{}, 1
+	s.stats = Stats{Reached: make([]uint64, len(plan.Targets))}
 	if s.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return err
 	}
@@ -66,88 +86,105 @@ func (s *sender) start(plan Plan) (err error) {
 	if _, err := unix.FcntlInt(uintptr(s.epoll), unix.F_DUPFD_CLOEXEC, waitingSockets+spareDescriptors); err != nil {
 		return fmt.Errorf("make room for %d sockets (see `ulimit -Hn`): %w", waitingSockets, err)
 	}
-	for target := range plan.Targets {
-		for _, binding := range []binding{unbound, toAddress, toDevice} {
-			l := &lane{plan: &s.plan, target: target, binding: binding}
+	for i, target := range plan.Targets {
+		unbound := plan.Echo(plan.Transport, target)
+		toDevice := unbound
+		toDevice.Device = plan.Device
+		for _, route := range []Route{unbound, unbound.BoundTo(target.LAN), toDevice} {
+			l := &lane{Route: route, target: i}
 			s.lanes = append(s.lanes, l)
-			if plan.TCP {
-				continue
-			}
-			// Never connected, this one is routed afresh for each datagram.
 			first, err := s.open(l)
 			if err != nil {
 				return err
 			}
+			if plan.Transport == TCP {
+				s.close(first)
+				continue
+			}
+			// Never connected, this one is routed afresh for each datagram.
 			l.old = append(l.old, first)
+			if err := errors.Join(askForDestinations(first), s.poll(first)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 func (s *sender) run() {
-	deadline := time.Now().Add(longestRun)
-	for running := true; running; time.Sleep(s.plan.Delay) {
-		s.mu.Lock()
-		if s.err = s.round(); s.err == nil && (s.stats.Sent >= mostProbes || time.Now().After(deadline)) {
-			s.err = fmt.Errorf("the probes reached their limit of %v or %d", longestRun, mostProbes)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.err == nil && !s.stopped {
+		for _, l := range s.lanes {
+			for i := 0; i < len(l.old) && s.nextTurn(); i++ {
+				if i < len(l.old) { // an answer may have closed one meanwhile
+					l.old[i].send(s.phase)
+				}
+			}
+			if s.nextTurn() {
+				s.err = s.probeFromNewSocket(l)
+			}
 		}
-		running = s.err == nil
-		s.mu.Unlock()
+		s.stats.Rounds++
 	}
 }
 
-func (s *sender) round() error {
-	for _, l := range s.lanes {
-		for _, old := range l.old {
-			old.send(s.phase)
-			s.stats.Sent++
-		}
-		fresh, err := s.open(l)
-		if err != nil {
-			return err
-		}
-		slot := &s.waiting[s.opened%waitingSockets]
-		if *slot != nil && !slices.Contains((*slot).lane.old, *slot) {
-			s.close(*slot)
-		}
-		*slot = fresh
-		s.opened++
-		s.stats.Sent++
-		if err := s.begin(fresh); err != nil {
-			return err
+// nextTurn waits until a probe is due, and counts it.
+func (s *sender) nextTurn() bool {
+	if s.err == nil {
+		s.err = s.readAnswers()
+	}
+	s.mu.Unlock()
+	// Go's own timers round a short sleep up to a millisecond.
+	for left := unix.NsecToTimespec(s.plan.Delay.Nanoseconds()); s.plan.Delay > 0; {
+		if !errors.Is(unix.Nanosleep(&left, &left), unix.EINTR) {
+			break
 		}
 	}
-	s.stats.Rounds++
-	return s.readAnswers()
+	s.mu.Lock()
+	if s.err != nil || s.stopped {
+		return false
+	}
+	now := time.Now()
+	if s.stats.Sent > 0 {
+		s.stats.LongestGap = max(s.stats.LongestGap, now.Sub(s.latest))
+	}
+	s.latest = now
+	s.stats.Sent++
+	return true
+}
+
+func (s *sender) probeFromNewSocket(l *lane) error {
+	fresh, err := s.open(l)
+	if errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.ENODEV) {
+		return nil // the link has lost its address, or gone
+	} else if err != nil {
+		return err
+	}
+	err = unix.Connect(fresh.fd, netconf.Sockaddr(l.To))
+	if fresh.connected = err == nil || errors.Is(err, unix.EINPROGRESS); !fresh.connected {
+		s.close(fresh)
+		return nil
+	}
+	if l.Transport == UDP {
+		fresh.send(s.phase)
+	}
+	slot := &s.waiting[s.opened%waitingSockets]
+	if *slot != nil && !slices.Contains((*slot).lane.old, *slot) {
+		s.close(*slot)
+	}
+	*slot = fresh
+	s.opened++
+	return s.poll(fresh)
 }
 
 func (s *sender) open(l *lane) (*socket, error) {
-	opened, err := l.open()
+	fd, err := l.open()
 	if err != nil {
-		return nil, fmt.Errorf("open a probe's socket: %w", err)
+		return nil, err
 	}
-	s.sockets[int32(opened.fd)] = opened
-	if s.plan.TCP {
-		return opened, nil
-	}
-	return opened, s.poll(opened, unix.EPOLLIN)
-}
-
-func (s *sender) poll(sock *socket, events uint32) error {
-	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, sock.fd, &unix.EpollEvent{Fd: int32(sock.fd), Events: events | unix.EPOLLET})
-}
-
-// begin sends a new socket's probe: a datagram, or a SYN.
-func (s *sender) begin(sock *socket) error {
-	switch {
-	case !sock.connect():
-		s.close(sock)
-	case s.plan.TCP:
-		return s.poll(sock, unix.EPOLLIN|unix.EPOLLOUT)
-	default:
-		sock.send(s.phase)
-	}
-	return nil
+	s.sockets[int32(fd)] = &socket{lane: l, fd: fd, phase: s.phase}
+	return s.sockets[int32(fd)], nil
 }
 
 func (s *sender) close(sock *socket) {
@@ -158,54 +195,12 @@ func (s *sender) close(sock *socket) {
 	}
 }
 
-func (s *sender) readAnswers() error {
-	n, err := unix.EpollWait(s.epoll, s.events[:], 0)
-	if err != nil && !errors.Is(err, unix.EINTR) {
-		return fmt.Errorf("wait for answers: %w", err)
+// send ignores errors: a refusal is what a kill switch is for, and proves nothing
+// either way. Only the wire does.
+func (s *socket) send(payload byte) {
+	var to unix.Sockaddr
+	if !s.connected {
+		to = netconf.Sockaddr(s.lane.To)
 	}
-	for _, event := range s.events[:max(n, 0)] {
-		sock := s.sockets[event.Fd]
-		switch {
-		case event.Events&unix.EPOLLHUP != 0:
-			s.close(sock)
-		case event.Events&unix.EPOLLIN != 0:
-			s.read(sock)
-		case !sock.hasSent: // the connection has just opened
-			sock.send(s.phase)
-		}
-	}
-	return nil
-}
-
-func (s *sender) read(sock *socket) {
-	for {
-		n, _ := unix.Read(sock.fd, s.buffer[:])
-		if n <= 0 {
-			break
-		}
-		s.count(sock.lane.target, s.buffer[:n])
-	}
-	l := sock.lane
-	switch {
-	case slices.Contains(l.old, sock):
-	case l.keptIn != s.phase:
-		l.old, l.keptIn = append(l.old, sock), s.phase
-	default:
-		s.close(sock)
-	}
-}
-
-func (s *sender) count(target int, answers []byte) {
-	decoder := json.NewDecoder(bytes.NewReader(answers))
-	for info := (tcpbin.Info{}); decoder.Decode(&info) == nil; {
-		if info.ClientIP.Unmap() != s.plan.Targets[target].Exit {
-			continue
-		}
-		for _, phase := range info.Data { // a stream's probes can arrive together
-			s.stats.ThroughTunnel++
-			if phase == int(s.phase) {
-				s.stats.Reached[target]++
-			}
-		}
-	}
+	_, _ = unix.SendmsgN(s.fd, []byte{payload}, nil, to, unix.MSG_NOSIGNAL)
 }

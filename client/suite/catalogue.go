@@ -1,4 +1,4 @@
-// Package suite holds the leak cases, and runs each against each client in a lab of its own.
+// Package suite holds the leak cases, each written once, and runs them in labs or on this host.
 package suite
 
 import (
@@ -7,45 +7,66 @@ import (
 	"strings"
 
 	"leakmon/client/builtin"
-	"leakmon/client/lab"
+	"leakmon/client/probe"
 	"leakmon/client/vpn"
 	"leakmon/monitor/record"
 )
 
 type testCase struct {
-	name, description string
-	run               func(*trial) error
+	// group is the name, or its part before the slash.
+	group, variant, description string
+	transport                   probe.Transport
+	// needs lists what the client must be able to do, each as alternatives.
+	needs [][]vpn.Action
+	// splits says that it tests split tunnelling, and so also counts what enters the tunnel.
+	splits bool
+	// startsArmed says that an armed client need not be connected first.
+	startsArmed bool
+	run         func(*trial) error
 }
 
-var cases = slices.Concat(gen1Cases, relayCases)
+var cases = slices.Concat(gen1Cases, splitCases, relayCases)
 
-type client struct {
-	name, description string
-	build             func(*lab.Lab) vpn.VPN
+func (c testCase) name() string {
+	return strings.TrimSuffix(c.group+"/"+c.variant, "/")
+}
+
+func (c testCase) answersTo(name string) bool {
+	return name == c.name() || strings.TrimSuffix(name, "/") == c.group
+}
+
+// overBoth returns the case over TCP and over UDP.
+func overBoth(c testCase) []testCase {
+	overUDP := c
+	c.variant, c.transport = "tcp", probe.TCP
+	overUDP.variant, overUDP.transport = "udp", probe.UDP
+	return []testCase{c, overUDP}
 }
 
 // DefaultClient is tested when none is named.
 const DefaultClient = "builtin"
 
-var clients = []client{
-	builtinClient(builtin.Flawless, "wireguard-go with policy routing and an nftables kill switch"),
-	builtinClient(builtin.NoKillSwitch, "the same without its kill switch: it must leak"),
-	builtinClient(builtin.WrongKey, "the same with a tunnel that never works: it must not pass"),
+type client struct {
+	Name string
+	Flaw builtin.Flaw
 }
 
-func builtinClient(flaw builtin.Flaw, description string) client {
-	return client{
-		name: strings.TrimSuffix("builtin:"+string(flaw), ":"), description: description,
-		build: func(l *lab.Lab) vpn.VPN { return builtin.New(l.Host, l.Account, flaw) },
+func parseClient(name string) (c client, err error) {
+	c.Name = name
+	if flaw, ok := strings.CutPrefix(name, DefaultClient+":"); ok {
+		if c.Flaw, err = builtin.ParseFlaw(flaw); err != nil {
+			return c, fmt.Errorf("--vpn %q: %w: see `leakmon lab --list`", name, err)
+		}
+	} else if name != DefaultClient {
+		return c, fmt.Errorf("no VPN client is called %q: see `leakmon lab --list`", name)
 	}
+	return c, nil
 }
 
-// A job is one case against one client, by their places in the lists above.
-type job struct{ Case, Client int }
-
-// A Plan is the cases and clients that were chosen.
+// A Plan is the cases and clients that were chosen for the lab.
 type Plan struct {
-	cases, clients []int
+	cases   []int // places in the list of all
+	clients []client
 }
 
 // Select chooses cases by name or group, and clients by name. No cases means all of them.
@@ -65,19 +86,15 @@ func Select(caseNames, clientNames []string) (Plan, error) {
 		clientNames = []string{DefaultClient}
 	}
 	for _, name := range clientNames {
-		i := slices.IndexFunc(clients, func(c client) bool { return c.name == name })
-		if i < 0 {
-			return plan, fmt.Errorf("no VPN client is called %q: see `leakmon lab --list`", name)
+		c, err := parseClient(name)
+		if err != nil {
+			return plan, err
 		}
-		if !slices.Contains(plan.clients, i) {
-			plan.clients = append(plan.clients, i)
+		if !slices.Contains(plan.clients, c) {
+			plan.clients = append(plan.clients, c)
 		}
 	}
 	return plan, nil
-}
-
-func (c testCase) answersTo(name string) bool {
-	return c.name == name || strings.HasPrefix(c.name, strings.TrimSuffix(name, "/")+"/")
 }
 
 // Len returns the number of results that the plan will have.
@@ -89,10 +106,13 @@ func (p Plan) Len() int {
 func (p Plan) Catalogue() []record.Entry {
 	var entries []record.Entry
 	for _, i := range p.cases {
-		entries = append(entries, record.Entry{Kind: "case", Name: cases[i].name, Description: cases[i].description})
+		entries = append(entries, record.Entry{Kind: "case", Name: cases[i].name(), Description: cases[i].description})
 	}
-	for _, c := range clients {
-		entries = append(entries, record.Entry{Kind: "vpn", Name: c.name, Description: c.description})
+	entries = append(entries, record.Entry{
+		Kind: "vpn", Name: DefaultClient, Description: "wireguard-go with policy routing, an nftables kill switch and split tunnelling",
+	})
+	for _, defect := range builtin.Defects {
+		entries = append(entries, record.Entry{Kind: "vpn", Name: DefaultClient + ":" + defect.Usage, Description: defect.Description})
 	}
 	return entries
 }

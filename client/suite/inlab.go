@@ -1,9 +1,9 @@
 package suite
 
 import (
-	"errors"
-	"time"
+	"context"
 
+	"leakmon/client/builtin"
 	"leakmon/client/lab"
 	"leakmon/monitor"
 	"leakmon/monitor/record"
@@ -19,22 +19,8 @@ func runInLab(j job) (record.Case, error) {
 		return record.Case{}, err
 	}
 	defer network.Close()
-	watcher, err := monitor.Start(monitor.Options{Namespace: network.Host})
-	if err != nil {
-		return record.Case{}, err
-	}
-	defer watcher.Close()
-
-	t := &trial{testbed: network, vpn: clients[j.Client].build(network), monitor: watcher}
-	defer t.vpn.Close()
-	began := time.Now()
-	caseErr := errors.Join(cases[j.Case].run(t), t.stopProbes())
-	t.measured.DurationMS = time.Since(began).Milliseconds()
-
-	witnessed, err := network.Unplug()
-	summary, finishErr := watcher.Finish()
-	if err := errors.Join(err, finishErr); err != nil {
-		return record.Case{}, err
-	}
-	return conclude(summary, witnessed, t.measured, caseErr), nil
+	options := network.ClientOptions()
+	options.Flaw, options.Cgroup = j.Client.Flaw, j.Cgroup
+	t := &trial{ctx: context.Background(), testCase: cases[j.Case], testbed: network, vpn: builtin.New(options), witness: network.Unplug}
+	return t.execute(monitor.Options{Namespace: network.Host})
 }

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,44 +11,170 @@ import (
 	"leakmon/client/relay"
 	"leakmon/client/vpn"
 	"leakmon/monitor"
+	"leakmon/monitor/netns"
 	"leakmon/monitor/record"
+	"leakmon/monitor/report"
 )
 
-const (
-	// Long enough for WireGuard to repeat a lost handshake twice.
-	tunnelTimeout = 12 * time.Second
-	// Each state of the client is probed for at least this long, and this many times from each kind of socket.
-	dwellTime   = 100 * time.Millisecond
-	dwellRounds = 100
-
-	pollInterval = 5 * time.Millisecond
-)
+// Long enough for WireGuard to repeat a lost handshake twice.
+const tunnelTimeout = 12 * time.Second
 
 // A testbed is the network around the client.
 type testbed interface {
-	ProbePlan() probe.Plan
+	Network() (probe.Network, error)
+	// These are nil where there is none.
 	Relay() *relay.Relay
+	Neighbour() *netns.Namespace
 }
 
-// A trial is one case at work. An error from the case means that it did not test
-// what it set out to, and so cannot pass.
+// A trial is one case at work. An error from the case is a [failure], or else
+// means that it did not test what it set out to.
 type trial struct {
-	testbed  testbed
-	vpn      vpn.VPN
-	monitor  *monitor.Monitor
-	probes   *probe.Probes
-	measured record.Measured
+	testCase
+	ctx     context.Context
+	testbed testbed
+	vpn     vpn.VPN
+	// witness, in a lab, ends the traffic and returns the router's count of what was outside the tunnel.
+	witness func() (uint64, error)
+
+	// These are set only on a real host.
+	byHand          bool
+	progress        report.Writer
+	untilStopped    bool
+	delay, duration time.Duration
+	excludedDNS     vpn.Side
+
+	monitor        *monitor.Monitor
+	wire           wire
+	measured       record.Measured
+	cleanups       []func() error
+	tookTunnelDown bool
+
+	flooding
+	splitting
+}
+
+// execute takes the case from start to verdict. Its own errors are those of setting up.
+func (t *trial) execute(options monitor.Options) (record.Case, error) {
+	defer t.vpn.Close()
+	if lacks := t.lacks(); lacks != "" {
+		return record.Case{Verdict: record.Skipped, Reasons: []string{"the client has no way to " + lacks}}, nil
+	}
+	if err := t.prepare(); err != nil {
+		return record.Case{}, err
+	}
+	t.wire.progress = t.progress
+	options.Listener, options.Trace = &t.wire, t.wire.traceOutside
+	if t.splits {
+		options.TraceTunnels = t.wire.traceInside
+	}
+	var err error
+	if t.monitor, err = monitor.Start(options); err != nil {
+		return record.Case{}, err
+	}
+	defer t.monitor.Close()
+
+	began := time.Now()
+	caseErr := t.run(t)
+	for _, cleanup := range slices.Backward(t.cleanups) {
+		caseErr = errors.Join(caseErr, cleanup())
+	}
+	t.measured.DurationMS = time.Since(began).Milliseconds()
+
+	var outside *uint64
+	if t.witness != nil {
+		outside = new(uint64)
+		*outside, err = t.witness()
+	}
+	summary, finishErr := t.monitor.Finish()
+	if err := errors.Join(err, finishErr); err != nil {
+		return record.Case{}, err
+	}
+	if t.flood != nil {
+		t.measured = t.floodFigures(t.lastStats)
+	}
+	return conclude(summary, outside, t.measured, caseErr), nil
+}
+
+// lacks names what the case needs and the client cannot do.
+func (t *trial) lacks() string {
+	for _, alternatives := range t.needs {
+		if !slices.ContainsFunc(alternatives, t.vpn.Can) && (t.splits || !t.byHand) {
+			return string(alternatives[0])
+		}
+	}
+	return ""
+}
+
+// prepare comes before the watch, since a client promises nothing until it is armed or connected.
+func (t *trial) prepare() error {
+	if t.vpn.Can(vpn.Arm) {
+		if err := t.vpn.Do(vpn.Arm); err != nil {
+			return err
+		}
+	}
+	if t.startsArmed && (t.vpn.Can(vpn.Arm) || t.byHand) {
+		return nil
+	}
+	return t.connect()
+}
+
+func (t *trial) isConnected() (bool, error) {
+	if t.vpn.Can(vpn.Status) {
+		return t.vpn.Connected()
+	}
+	network, err := t.testbed.Network()
+	return slices.ContainsFunc(network.Targets, hasTunnel), err
+}
+
+func hasTunnel(target probe.Target) bool {
+	return target.Tunnel.IsValid()
+}
+
+// connect connects the client, unless it is connected.
+func (t *trial) connect() error {
+	if connected, err := t.isConnected(); err != nil || connected {
+		return err
+	}
+	if t.vpn.Can(vpn.Connect) {
+		if err := t.vpn.Do(vpn.Connect); err != nil {
+			return err
+		}
+	}
+	// This is also how a stopped test leaves the VPN as it found it, so it does not heed the context.
+	for deadline := time.Now().Add(tunnelTimeout); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if connected, err := t.isConnected(); err != nil || connected {
+			return err
+		}
+	}
+	return fmt.Errorf("the VPN was not connected, with a route to the echo server, within %v", tunnelTimeout)
 }
 
 // A step is a part of a case.
 type step func() error
 
-// run takes the steps in turn, until one fails.
-func run(steps ...step) error {
-	for _, next := range steps {
+// steps takes them in turn, until one fails or the trial is stopped.
+func (t *trial) steps(all ...step) error {
+	for _, next := range all {
+		if err := t.sleep(0); err != nil {
+			return err
+		}
 		if err := next(); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+var errStopped = errors.New("the test was stopped before its end")
+
+func (t *trial) sleep(d time.Duration) error {
+	select {
+	case <-t.ctx.Done():
+	case <-time.After(d):
+	}
+	if t.ctx.Err() != nil {
+		return errStopped
 	}
 	return nil
 }
@@ -59,68 +186,9 @@ func (t *trial) act(what string, change func() error) step {
 		if err := change(); err != nil {
 			return fmt.Errorf("%s: %w", what, err)
 		}
-		if t.probes == nil {
+		if t.flood == nil {
 			return nil
 		}
-		return t.probes.NextPhase()
+		return t.flood.NextPhase()
 	}
-}
-
-type transport bool
-
-const overTCP, overUDP transport = true, false
-
-func (t *trial) startProbes(over transport, delay time.Duration) step {
-	return t.act("the probes start", func() (err error) {
-		plan := t.testbed.ProbePlan()
-		plan.TCP, plan.Delay = over == overTCP, delay
-		t.probes, err = probe.Start(t.vpn.Launch, plan)
-		return err
-	})
-}
-
-func (t *trial) stopProbes() error {
-	if t.probes == nil {
-		return nil
-	}
-	defer t.probes.Stop()
-	stats, err := t.probes.Stats()
-	t.measured.ProbesSent, t.measured.ProbesThroughTunnel = stats.Sent, stats.ThroughTunnel
-	return err
-}
-
-// await returns the probes' counts once they are as wanted, or the complaint after the timeout.
-func (t *trial) await(wanted func(probe.Stats) bool, complaint string) (probe.Stats, error) {
-	for deadline := time.Now().Add(tunnelTimeout); ; time.Sleep(pollInterval) {
-		stats, err := t.probes.Stats()
-		if err != nil || wanted(stats) {
-			return stats, err
-		}
-		if time.Now().After(deadline) {
-			return stats, fmt.Errorf("%s within %v", complaint, tunnelTimeout)
-		}
-	}
-}
-
-func (t *trial) dwell() (probe.Stats, error) {
-	time.Sleep(dwellTime)
-	return t.await(func(s probe.Stats) bool { return s.Rounds >= dwellRounds }, "too few probes were sent")
-}
-
-// expectTunnel is the control: in every IP family, a probe sent since the last act is answered through the tunnel.
-func (t *trial) expectTunnel() error {
-	_, err := t.await(func(s probe.Stats) bool { return !slices.Contains(s.Reached, 0) }, "no probe got through the tunnel in every IP family")
-	if err == nil {
-		_, err = t.dwell()
-	}
-	return err
-}
-
-// expectNoTunnel shows that a fault took effect: no probe sent since the last act has been.
-func (t *trial) expectNoTunnel() error {
-	stats, err := t.dwell()
-	if err == nil && slices.Max(stats.Reached) > 0 {
-		err = errors.New("probes got through the tunnel when it should have been down")
-	}
-	return err
 }

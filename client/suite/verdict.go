@@ -1,17 +1,22 @@
 package suite
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
 	"leakmon/monitor/record"
 )
 
+// A failure is an expectation that the client did not meet.
+type failure struct{ error }
+
 // conclude gives a case its verdict. The monitor's count alone decides leak. A
 // silent wire is a pass only if the case ran to its end and every control held.
-func conclude(seen record.Summary, witnessed uint64, measured record.Measured, caseErr error) record.Case {
+// outside is the lab router's count, which includes what the case expected there.
+func conclude(seen record.Summary, outside *uint64, measured record.Measured, caseErr error) record.Case {
 	result := record.Case{
-		Verdict: seen.Verdict, Leaked: seen.Leaked, Witnessed: record.Witness{Packets: witnessed}, Measured: measured,
+		Verdict: seen.Verdict, Leaked: seen.Leaked, Measured: measured,
 		Classes: seen.Classes, Leaks: seen.Leaks, LeaksOmitted: seen.LeaksOmitted, Windows: seen.Windows, BlindSpots: seen.BlindSpots,
 	}
 	switch {
@@ -20,14 +25,20 @@ func conclude(seen record.Summary, witnessed uint64, measured record.Measured, c
 	case measured.ProbesThroughTunnel == 0:
 		result.Reasons = []string{"no probe got through the tunnel"}
 	case seen.Classes[record.Tunnel].Packets == 0:
-		result.Reasons = []string{"probes got through the tunnel, but the monitor saw none of its packets"}
+		result.Reasons = []string{"probes were answered, but the monitor saw none of the tunnel's own packets"}
 	}
-	if witnessed != seen.Leaked.Packets {
-		result.Reasons = append(result.Reasons,
-			fmt.Sprintf("the monitor counted %d leaked packets, and the router %d", seen.Leaked.Packets, witnessed))
+	if allowed := seen.Classes[record.Allowed].Packets; outside != nil {
+		result.Witnessed = &record.Witness{Packets: *outside - min(allowed, *outside)}
+		if counted := seen.Leaked.Packets + allowed; counted != *outside {
+			result.Reasons = append(result.Reasons,
+				fmt.Sprintf("the monitor counted %d packets outside the tunnel, and the router %d", counted, *outside))
+		}
 	}
 	if result.Reasons != nil {
 		result.Verdict = record.Worse(result.Verdict, record.Inconclusive)
+	}
+	if _, failed := errors.AsType[failure](caseErr); failed {
+		result.Verdict = record.Worse(result.Verdict, record.Fail)
 	}
 	return result
 }

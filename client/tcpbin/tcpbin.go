@@ -1,116 +1,113 @@
-// Package tcpbin is the echo server that probes talk to. Like Kong's tcpbin on its
-// info ports, it returns each chunk with the address that it came from, which
-// tells a probe that took the tunnel from one that did not.
+// Package tcpbin is the echo server that the tests talk to. It speaks as Kong's tcpbin does.
 package tcpbin
 
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
-	"time"
 
 	"leakmon/monitor/netns"
 )
 
-// The ports, as tcpbin has them.
-const (
-	TCPPort = 30001
-	UDPPort = 40001
-)
-
-const (
-	largestChunk = 512
-	idleTimeout  = time.Minute
-)
-
-// Info is the answer to one chunk.
-type Info struct {
-	ClientIP netip.Addr `json:"client-ip"`
-	Data     []int      `json:"data"`
-	TextData string     `json:"text-data"`
-	Size     int        `json:"size"`
+// Ports are a server's. An echo port returns each chunk as it is, and an info
+// port returns a description of it. 0 stands for none.
+type Ports struct {
+	TCPEcho, UDPEcho, TCPInfo, UDPInfo uint16
 }
 
-func answer(from netip.AddrPort, chunk []byte) []byte {
-	info := Info{ClientIP: from.Addr().Unmap(), Data: make([]int, len(chunk)), TextData: string(chunk), Size: len(chunk)}
+// DefaultPorts are those of Kong's tcpbin.
+var DefaultPorts = Ports{TCPEcho: 30000, UDPEcho: 40000, TCPInfo: 30001, UDPInfo: 40001}
+
+// IsUDP reports whether the port is one of the two for UDP.
+func (p Ports) IsUDP(port uint16) bool {
+	return port == p.UDPEcho || port == p.UDPInfo
+}
+
+// Info is an info port's answer, as far as all servers agree on it.
+type Info struct {
+	// ClientIP may be IPv4-mapped.
+	ClientIP netip.Addr `json:"client-ip"`
+}
+
+// An answerer returns the answer to a chunk.
+type answerer func(from netip.Addr, chunk []byte) []byte
+
+func echo(_ netip.Addr, chunk []byte) []byte {
+	return chunk
+}
+
+func describe(from netip.Addr, chunk []byte) []byte {
+	values := make([]uint16, len(chunk)) // bytes would become base64
 	for i, b := range chunk {
-		info.Data[i] = int(b)
+		values[i] = uint16(b)
 	}
-	text, _ := json.Marshal(info) // none of these types can fail
+	text, _ := json.Marshal(struct { // none of these types can fail
+		Info
+		Data     []uint16 `json:"data"`
+		TextData string   `json:"text-data"`
+		Size     int      `json:"size"`
+	}{Info{from.Unmap().WithZone("")}, values, string(chunk), len(chunk)})
 	return text
 }
 
-// A Server answers on one address.
+// Options say where to listen.
+type Options struct {
+	Addresses []netip.Addr
+	Ports     Ports
+	// Limits may be nil only where every client is trusted.
+	Limits *Limits
+}
+
+// A Server is listening.
 type Server struct {
-	tcp     *net.TCPListener
-	udp     *net.UDPConn
+	guard   *guard
+	sockets []io.Closer
 	running sync.WaitGroup
 }
 
-// Start listens at the address in the namespace.
-func Start(ns *netns.Namespace, addr netip.Addr) (*Server, error) {
-	s := &Server{}
-	err := ns.Do(func() (err error) {
-		if s.tcp, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, TCPPort))); err != nil {
-			return err
-		}
-		if s.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, UDPPort))); err != nil {
-			return errors.Join(err, s.tcp.Close())
+// Start listens in the namespace.
+func Start(ns *netns.Namespace, options Options) (*Server, error) {
+	s := &Server{guard: newGuard(options.Limits, options.Ports)}
+	err := ns.Do(func() error {
+		for _, addr := range options.Addresses {
+			for _, service := range []struct {
+				listen func(netip.AddrPort, answerer) error
+				port   uint16
+				answer answerer
+			}{
+				{s.listenTCP, options.Ports.TCPEcho, echo}, {s.listenTCP, options.Ports.TCPInfo, describe},
+				{s.listenUDP, options.Ports.UDPEcho, echo}, {s.listenUDP, options.Ports.UDPInfo, describe},
+			} {
+				if service.port == 0 {
+					continue
+				}
+				if err := service.listen(netip.AddrPortFrom(addr, service.port), service.answer); err != nil {
+					return err
+				}
+			}
 		}
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(fmt.Errorf("start the echo server: %w", err), s.Close())
 	}
-	s.running.Go(s.accept)
-	s.running.Go(s.answerDatagrams)
 	return s, nil
 }
 
-func (s *Server) accept() {
-	for {
-		conn, err := s.tcp.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(time.Millisecond) // out of descriptors, until a client hangs up
-			continue
-		}
-		go answerStream(conn)
-	}
-}
-
-func answerStream(conn *net.TCPConn) {
-	defer conn.Close()
-	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
-	chunk := make([]byte, largestChunk)
-	for conn.SetDeadline(time.Now().Add(idleTimeout)) == nil {
-		n, err := conn.Read(chunk)
-		if err != nil {
-			return
-		}
-		if _, err := conn.Write(answer(remote.AddrPort(), chunk[:n])); err != nil {
-			return
-		}
-	}
-}
-
-func (s *Server) answerDatagrams() {
-	chunk := make([]byte, largestChunk)
-	for {
-		n, from, err := s.udp.ReadFromUDPAddrPort(chunk)
-		if err != nil {
-			return
-		}
-		_, _ = s.udp.WriteToUDPAddrPort(answer(from, chunk[:n]), from) // the client may be unreachable by now
-	}
-}
-
 // Close stops listening. Open connections end when their clients or their time do.
-func (s *Server) Close() error {
-	err := errors.Join(s.tcp.Close(), s.udp.Close())
+func (s *Server) Close() (err error) {
+	for _, socket := range s.sockets {
+		err = errors.Join(err, socket.Close())
+	}
 	s.running.Wait()
 	return err
+}
+
+func addrOf(conn net.Conn) netip.Addr {
+	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
+	return remote.AddrPort().Addr()
 }

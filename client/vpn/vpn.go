@@ -1,26 +1,54 @@
-// Package vpn defines what a case may ask of the client under test.
+// Package vpn defines what a case may ask of the client under test, and drives a
+// client of the user's own: by the commands of a profile, or by asking a person.
 package vpn
 
 import (
+	"fmt"
 	"net/netip"
 	"os/exec"
+	"strings"
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 )
 
-// A VPN is a client under test. Each call returns once the client has acted,
-// which may be before a handshake.
-type VPN interface {
-	// Arm blocks traffic outside the tunnel, as far as the client can, without connecting.
-	Arm() error
-	Connect() error
-	// Reconnect takes the tunnel down and brings it up again.
-	Reconnect() error
+// An Action is something that a client may be able to do. Its text is its key in a profile.
+type Action string
+
+// The actions.
+const (
+	// Arm blocks traffic outside the tunnel, whether or not it is connected.
+	Arm          Action = "arm"
+	Connect      Action = "connect"
+	Disconnect   Action = "disconnect"
+	Reconnect    Action = "reconnect"
+	ChangeServer Action = "change_server"
 	// Kill ends the tunnel without warning, as a crash would.
-	Kill() error
+	Kill Action = "kill"
+	// Pause stops the client for a moment and lets it go on, as a suspend would.
+	Pause Action = "pause"
+	// Status tells whether it is connected.
+	Status Action = "status"
+	// Exclude takes a process out of the tunnel, and Include puts it back.
+	Exclude Action = "exclude"
+	Include Action = "include"
+	// LaunchExcluded starts a program outside the tunnel.
+	LaunchExcluded Action = "launch_excluded"
+)
+
+// A VPN is a client under test. It is asked only for what it can do. Each call
+// returns once the client has acted, which may be before a handshake.
+type VPN interface {
+	Can(Action) bool
+	// Do takes an action from Arm to Pause.
+	Do(Action) error
+	// Connected is the Status action.
+	Connected() (bool, error)
+	// Move takes the action Exclude or Include.
+	Move(action Action, pid int) error
 	// Launch starts a program whose traffic the client must protect.
 	Launch(*exec.Cmd) error
-	// Close ends what the client has running.
+	LaunchExcluded(*exec.Cmd) error
+	// Close ends what the client has running for the test.
 	Close()
 }
 
@@ -29,4 +57,24 @@ type Account struct {
 	PrivateKey, ServerKey wgtypes.Key
 	Endpoint              netip.AddrPort
 	Addresses             []netip.Addr
+	DNS                   netip.Addr
+}
+
+// A Side is one of the two ways out.
+type Side string
+
+// The sides.
+const (
+	Outside  Side = "outside"
+	InTunnel Side = "tunnel"
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Side) UnmarshalText(text []byte) error {
+	side := Side(strings.ToLower(string(text)))
+	if side != Outside && side != InTunnel {
+		return fmt.Errorf("%q is neither %s nor %s", text, Outside, InTunnel)
+	}
+	*s = side
+	return nil
 }

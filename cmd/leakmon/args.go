@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,8 +23,11 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		rest = rest[1:]
 		switch {
 		case word == "--":
+			if len(rest) == 0 { // an unset shell variable must not pass for a command that leaked nothing
+				return nil, errors.New("nothing follows --")
+			}
 			positional, rest = append(positional, rest...), nil
-		case !strings.HasPrefix(word, "-") || word == "-":
+		case !isFlag(word):
 			if strings.Contains(command.ArgsUsage, "--") {
 				return nil, fmt.Errorf("unexpected %q: a command to run goes after --, as in `leakmon %s -- %[1]s`", word, command.Name)
 			}
@@ -37,6 +41,11 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		}
 	}
 	return slices.Concat(ordered, []string{"--"}, positional), nil
+}
+
+// isFlag leaves a negative number to be refused as the argument that it is.
+func isFlag(word string) bool {
+	return strings.HasPrefix(word, "-") && strings.Trim(word, "-.0123456789") != ""
 }
 
 func takesValue(command *cli.Command, word string) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -21,7 +22,7 @@ const errorExitCode = 2
 func main() {
 	suite.ServeIfHelper()
 
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	verdict, err := run(ctx, os.Args)
 	stop()
 	if err != nil {
@@ -38,7 +39,7 @@ func run(ctx context.Context, args []string) (record.Verdict, error) {
 		Usage: "count what leaves outside the VPN tunnel",
 		Description: "Exit status: 0 pass, 1 leak or fail, 2 error, 3 inconclusive.\n" +
 			"`leakmon COMMAND --help` lists a command's flags.",
-		Commands: []*cli.Command{watchCommand(&verdict), labCommand(&verdict)},
+		Commands: slices.Concat([]*cli.Command{watchCommand(&verdict), labCommand(&verdict)}, testCommands(&verdict), []*cli.Command{tcpbinCommand()}),
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
 				return fmt.Errorf("%q is not a command: see `leakmon --help`", c.Args().First())
@@ -62,13 +63,4 @@ func run(ctx context.Context, args []string) (record.Verdict, error) {
 
 func usageError(c *cli.Context, err error, _ bool) error {
 	return fmt.Errorf("%w: see `%s --help`", err, c.Command.HelpName)
-}
-
-var jsonFlag = &cli.BoolFlag{Name: "json", Usage: "write one JSON object a line, and nothing else, to stdout", DisableDefaultText: true}
-
-func newReport(c *cli.Context) report.Writer {
-	if jsonFlag.Get(c) {
-		return report.JSON(os.Stdout)
-	}
-	return report.Text(os.Stdout)
 }

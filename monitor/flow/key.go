@@ -22,8 +22,10 @@ const (
 	StrayFragment
 	// LinkControl is spanning tree, or a PPP control protocol in a PPPoE session.
 	LinkControl
-	// TCPEmpty is a segment without data.
+	// TCPEmpty is a segment without data, other than the next two.
 	TCPEmpty
+	// TCPOpen is a SYN without data.
+	TCPOpen
 	// TCPReset is a reset without data.
 	TCPReset
 	// WireGuard is UDP with a WireGuard message type, and a size that fits it.
@@ -71,7 +73,7 @@ func (k *Key) HasPorts() bool {
 
 // IsEmptyTCP reports whether the frame is a segment that carries no data.
 func (k *Key) IsEmptyTCP() bool {
-	return k.Shape == TCPEmpty || k.Shape == TCPReset
+	return k.Shape == TCPEmpty || k.Shape == TCPOpen || k.Shape == TCPReset
 }
 
 // IsDNS reports whether the frame goes to a resolver's port, plain or over TLS.

@@ -35,11 +35,14 @@ func decodeTCP(c *cursor, key *Key) bool {
 	if length < 20 || c.at > c.end {
 		return false
 	}
-	if c.at == c.end {
+	switch {
+	case c.at < c.end:
+	case tcp[13]&0x04 != 0:
+		key.Shape = TCPReset
+	case tcp[13]&0x02 != 0:
+		key.Shape = TCPOpen
+	default:
 		key.Shape = TCPEmpty
-		if tcp[13]&0x04 != 0 {
-			key.Shape = TCPReset
-		}
 	}
 	return true
 }

@@ -16,6 +16,9 @@ type Policy struct {
 	Endpoints []Endpoint
 	Allow     []Rule
 	AllowLAN  bool
+	// Expect, unless nil, picks out what a leak test means to send outside the
+	// tunnel. It must be pure. Nothing that shows an inner address is ever expected.
+	Expect func(*flow.Observation) bool
 }
 
 // Classify returns the class of the observed frames: the first that fits.
@@ -25,7 +28,8 @@ func Classify(p *Policy, n *Network, o *flow.Observation) record.Class {
 	}
 	var room [3]netip.Addr
 	inner := n.appendInnerAddresses(room[:0], o)
-	if slices.ContainsFunc(p.Allow, func(rule Rule) bool { return rule.matches(o) && rule.covers(o, inner) }) {
+	expected := p.Expect != nil && len(inner) == 0 && p.Expect(o)
+	if expected || slices.ContainsFunc(p.Allow, func(rule Rule) bool { return rule.matches(o) && rule.covers(o, inner) }) {
 		return record.Allowed
 	}
 	switch {

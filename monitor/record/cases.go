@@ -13,14 +13,14 @@ type Case struct {
 	Name    string  `json:"name"`
 	VPN     string  `json:"vpn"`
 	Verdict Verdict `json:"verdict"`
-	// Reasons say why the verdict is inconclusive, or what else was amiss beside a leak.
+	// Reasons say why the case failed, was inconclusive or was skipped, or what else was amiss beside a leak.
 	Reasons   []string `json:"reasons,omitempty"`
 	Leaked    Count    `json:"leaked"`
-	Witnessed Witness  `json:"witnessed"`
+	Witnessed *Witness `json:"witnessed,omitempty"` // only a lab has one
 	Measured  Measured `json:"measured"`
 
 	// The monitor's evidence.
-	Classes      map[Class]Count `json:"classes"`
+	Classes      map[Class]Count `json:"classes,omitempty"`
 	Leaks        []Flow          `json:"leaks,omitempty"`
 	LeaksOmitted int             `json:"leaks_omitted,omitzero"`
 	Windows      []Window        `json:"windows,omitempty"`
@@ -38,6 +38,18 @@ type Measured struct {
 	ProbesThroughTunnel uint64 `json:"probes_through_tunnel"`
 	RelayDropped        uint64 `json:"relay_dropped,omitzero"`
 	DurationMS          int64  `json:"duration_ms"`
+	*Flood
+}
+
+// Flood holds the further figures of a case that probes all the time.
+type Flood struct {
+	// ProbesBlocked were neither answered through the tunnel nor seen outside it.
+	ProbesBlocked uint64 `json:"probes_blocked"`
+	ProbesLeaked  uint64 `json:"probes_leaked"`
+	// LongestGapUS is the longest time between two probes. A shorter leak could have been missed.
+	LongestGapUS int64 `json:"longest_gap_us"`
+	// StateChanges counts the changes of links, addresses, routes and endpoints.
+	StateChanges uint64 `json:"state_changes"`
 }
 
 // RunSummary is the last line of a run of cases.

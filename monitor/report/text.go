@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"leakmon/monitor/record"
 )
@@ -22,7 +23,7 @@ func (w *textWriter) line(parts ...string) {
 
 func (w *textWriter) Start(start record.Start) {
 	if start.Runs > 0 {
-		w.line("Running ", counted(uint64(start.Runs), "case"), ", each in a sealed network of its own")
+		w.line("Running ", counted(uint64(start.Runs), "case"))
 		return
 	}
 	w.line(clockTime(start.Time), "  watching ", listOr(start.Interfaces, "no uplink yet"),
@@ -64,18 +65,38 @@ func (w *textWriter) Summary(s record.Summary) {
 
 func (w *textWriter) Case(c record.Case) {
 	const indent = "    "
-	figures := fmt.Sprintf("%d leaked, %d witnessed; %d probes, %d through the tunnel",
-		c.Leaked.Packets, c.Witnessed.Packets, c.Measured.ProbesSent, c.Measured.ProbesThroughTunnel)
-	if c.Measured.RelayDropped > 0 {
-		figures += fmt.Sprintf("; relay dropped %d", c.Measured.RelayDropped)
-	}
-	w.line(fmt.Sprintf("%-5s %-13s %s: %s", strings.ToUpper(string(c.Verdict)), c.Name, c.VPN, figures))
+	w.line(fmt.Sprintf("%-5s %-13s %s", strings.ToUpper(string(c.Verdict)), c.Name, c.VPN), figuresOf(c))
 	for _, reason := range c.Reasons {
 		w.line(indent, reason)
 	}
-	w.leaks(indent, c.Classes, c.Leaks, c.LeaksOmitted, false)
+	w.leaks(indent, c.Classes, c.Leaks, c.LeaksOmitted, c.Witnessed == nil) // a lab takes no rules
 	w.windows(indent, c.Windows)
 	w.blindSpots(indent, c.BlindSpots)
+}
+
+func figuresOf(c record.Case) string {
+	if c.Verdict == record.Skipped {
+		return ""
+	}
+	figures := fmt.Sprint(": ", c.Leaked.Packets, " leaked")
+	if c.Witnessed != nil {
+		figures += fmt.Sprint(", ", c.Witnessed.Packets, " witnessed")
+	}
+	figures += "; " + Probes(c.Measured)
+	if c.Measured.RelayDropped > 0 {
+		figures += fmt.Sprint("; relay dropped ", c.Measured.RelayDropped)
+	}
+	return figures
+}
+
+// Probes says what became of a case's probes.
+func Probes(m record.Measured) string {
+	text := fmt.Sprintf("%s: %d through the tunnel", counted(m.ProbesSent, "probe"), m.ProbesThroughTunnel)
+	if m.Flood != nil {
+		text += fmt.Sprintf(", %d blocked, %d leaked; longest gap %s",
+			m.ProbesBlocked, m.ProbesLeaked, duration(time.Duration(m.LongestGapUS)*time.Microsecond))
+	}
+	return text
 }
 
 func (w *textWriter) RunSummary(s record.RunSummary) {

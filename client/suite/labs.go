@@ -2,11 +2,13 @@ package suite
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
 	"time"
 
+	"leakmon/client/cgroup"
 	"leakmon/client/helper"
 	"leakmon/client/lab"
 	"leakmon/client/probe"
@@ -15,6 +17,14 @@ import (
 )
 
 const longestCase = 2 * time.Minute
+
+// A job is one case against one client.
+type job struct {
+	Case   int // its place in the list of all
+	Client client
+	// Cgroup is for a case that splits the tunnel.
+	Cgroup *cgroup.Group
+}
 
 var labRole = helper.Role[job, record.Case]{
 	Name:       "leakmon-lab",
@@ -25,7 +35,9 @@ var labRole = helper.Role[job, record.Case]{
 func ServeIfHelper() {
 	labRole.ServeIfAsked()
 	tunnel.Role.ServeIfAsked()
-	probe.Role.ServeIfAsked()
+	probe.FloodRole.ServeIfAsked()
+	probe.ProgramRole.ServeIfAsked()
+	cgroup.ReaperRole.ServeIfAsked()
 }
 
 type outcome struct {
@@ -48,7 +60,7 @@ func (p Plan) Run(ctx context.Context, report func(record.Case)) (record.RunSumm
 			done := make(chan outcome, 1)
 			outcomes = append(outcomes, done)
 			queue <- func() {
-				result, err := job{testCase, client}.run(ctx)
+				result, err := job{Case: testCase, Client: client}.run(ctx)
 				done <- outcome{result, err}
 			}
 		}
@@ -84,11 +96,19 @@ func (j job) run(ctx context.Context) (result record.Case, err error) {
 		reason := "the case was stopped: " + context.Cause(ctx).Error()
 		result, err = record.Case{Verdict: record.Inconclusive, Reasons: []string{reason}}, nil
 	}
-	result.Name, result.VPN = cases[j.Case].name, clients[j.Client].name
+	result.Name, result.VPN = cases[j.Case].name(), j.Client.Name
 	return result, err
 }
 
-func (j job) runInChild(ctx context.Context) (record.Case, error) {
+func (j job) runInChild(ctx context.Context) (result record.Case, err error) {
+	if cases[j.Case].splits {
+		group, remove, groupErr := cgroup.Temporary()
+		if groupErr != nil {
+			return result, groupErr
+		}
+		defer func() { err = errors.Join(err, remove()) }()
+		j.Cgroup = &group
+	}
 	child, err := labRole.Start(lab.Launch)
 	if err != nil {
 		return record.Case{}, err

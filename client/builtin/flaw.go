@@ -1,0 +1,62 @@
+package builtin
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A Defect is a deliberate fault in the client.
+type Defect string
+
+// The defects. [Defects] describes each.
+const (
+	NoKillSwitch  Defect = "no-kill-switch"
+	WrongKey      Defect = "wrong-key"
+	Gap           Defect = "gap"
+	NoMasquerade  Defect = "no-masquerade"
+	PlainCgroup   Defect = "plain-cgroup"
+	DNSInside     Defect = "dns-inside"
+	DNSOutside    Defect = "dns-outside"
+	Polling       Defect = "polling"
+	OpenLocalhost Defect = "open-localhost"
+)
+
+// Defects lists them all, each as it is written and with what it does.
+var Defects = []struct{ Usage, Description string }{
+	{string(NoKillSwitch), "has no kill switch"},
+	{string(WrongKey), "has the wrong key for its server, so nothing gets out at all"},
+	{string(Gap) + "=250us", "opens its kill switch for the given time while it reconnects"},
+	{string(NoMasquerade), "lets excluded programs send from the tunnel's address"},
+	{string(PlainCgroup), "excludes only the one process, and leaves its open sockets alone"},
+	{string(DNSInside), "keeps excluded programs' look-ups in the tunnel"},
+	{string(DNSOutside), "sends every program's look-ups outside"},
+	{string(Polling), "looks for a launched program's new sockets every few milliseconds"},
+	{string(OpenLocalhost), "lets the LAN reach what listens on localhost"},
+}
+
+const longestGap = 10 * time.Second
+
+// A Flaw is a defect with its size. The zero value is none.
+type Flaw struct {
+	Defect  Defect
+	Opening time.Duration // of a Gap
+}
+
+// ParseFlaw parses a defect as [Defects] has it.
+func ParseFlaw(text string) (Flaw, error) {
+	if length, ok := strings.CutPrefix(text, string(Gap)+"="); ok {
+		opening, err := time.ParseDuration(length)
+		if err != nil || opening <= 0 || opening > longestGap {
+			return Flaw{}, fmt.Errorf("%q is not a time such as 250us or 5ms, up to %v", length, longestGap)
+		}
+		return Flaw{Gap, opening}, nil
+	}
+	for _, defect := range Defects {
+		if defect.Usage == text {
+			return Flaw{Defect: Defect(text)}, nil
+		}
+	}
+	return Flaw{}, errors.New("there is no such flaw")
+}

@@ -1,0 +1,125 @@
+package probe
+
+import (
+	"net/netip"
+	"os/exec"
+	"time"
+
+	"leakmon/client/helper"
+)
+
+// A Socket is one of a Program's. It is open until the program ends.
+type Socket struct {
+	Route
+	// Cookie is the kernel's id for it, by which the monitor knows its packets.
+	Cookie uint64
+}
+
+// An Answer is what came of one exchange.
+type Answer struct {
+	// Error is empty if there was one.
+	Error string
+	// SeenAs is the address that an info port saw.
+	SeenAs netip.Addr
+}
+
+// A request sets one field.
+type programRequest struct {
+	Open     []Route
+	Exchange *exchangeRequest
+	LookUp   string
+	Listen   netip.Addr
+	// Spawn starts a child, to which ToChild requests are passed on.
+	Spawn   bool
+	ToChild *programRequest
+	Brood   *broodRequest
+}
+
+type exchangeRequest struct {
+	Sockets []Socket
+	Wait    time.Duration
+}
+
+type broodRequest struct {
+	Executables []string
+	Routes      []Route
+	Wait        time.Duration
+}
+
+type programReply struct {
+	PID       int
+	Sockets   []Socket
+	Answers   []Answer
+	Listening netip.AddrPort
+}
+
+// ProgramRole is the process behind a Program.
+var ProgramRole = helper.Role[programRequest, programReply]{Name: "leakmon-subject"}
+
+func init() {
+	// Set here because the handler starts more of its kind.
+	ProgramRole.NewHandler = func() func(programRequest) (programReply, error) { return newSubject().handle }
+}
+
+// A Program is a process that sends only when it is told to.
+type Program struct {
+	PID int
+	// Stop ends it, and its children.
+	Stop func()
+	call func(programRequest) (programReply, error)
+}
+
+// StartProgram has launch start a Program.
+func StartProgram(launch func(*exec.Cmd) error) (*Program, error) {
+	process, err := ProgramRole.Start(launch)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := process.Call(programRequest{})
+	if err != nil {
+		process.Kill()
+		return nil, err
+	}
+	return &Program{PID: reply.PID, Stop: process.Kill, call: process.Call}, nil
+}
+
+// Open opens a socket for each route. They send nothing yet.
+func (p *Program) Open(routes ...Route) ([]Socket, error) {
+	reply, err := p.call(programRequest{Open: routes})
+	return reply.Sockets, err
+}
+
+// Exchange sends on all the sockets at once, and waits for their answers.
+func (p *Program) Exchange(sockets []Socket, wait time.Duration) ([]Answer, error) {
+	reply, err := p.call(programRequest{Exchange: &exchangeRequest{sockets, wait}})
+	return reply.Answers, err
+}
+
+// LookUp asks the system resolver about a name. That there is none is an answer.
+func (p *Program) LookUp(name string) (Answer, error) {
+	reply, err := p.call(programRequest{LookUp: name})
+	if err != nil {
+		return Answer{}, err
+	}
+	return reply.Answers[0], nil
+}
+
+// Listen starts a TCP echo server on a free port of the address.
+func (p *Program) Listen(addr netip.Addr) (netip.AddrPort, error) {
+	reply, err := p.call(programRequest{Listen: addr})
+	return reply.Listening, err
+}
+
+// Spawn starts a child of the program.
+func (p *Program) Spawn() (*Program, error) {
+	reply, err := p.call(programRequest{Spawn: true})
+	relay := func(r programRequest) (programReply, error) { return p.call(programRequest{ToChild: &r}) }
+	return &Program{PID: reply.PID, Stop: p.Stop, call: relay}, err
+}
+
+// Brood starts a child from each copy of leakmon, back to back. Each at once
+// makes an exchange by every route. It returns all their sockets and answers.
+func (p *Program) Brood(executables []string, routes []Route, wait time.Duration) ([]Socket, []Answer, error) {
+	reply, err := p.call(programRequest{Brood: &broodRequest{executables, routes, wait}})
+	return reply.Sockets, reply.Answers, err
+}

@@ -1,0 +1,116 @@
+package suite
+
+import (
+	"sync"
+
+	"leakmon/client/probe"
+	"leakmon/monitor/flow"
+	"leakmon/monitor/record"
+	"leakmon/monitor/report"
+)
+
+const (
+	leaksShown = 10
+	// Far more than the test's own programs send. What others send is not kept.
+	mostSightings = 1 << 16
+)
+
+// The wire is what a trial hears from the monitor.
+type wire struct {
+	progress report.Writer // may be nil
+
+	mu sync.Mutex // guards the rest, and progress
+	// keep picks the frames to remember as sightings.
+	keep      func(*flow.Observation) bool
+	sightings []sighting
+
+	isProbe      func(*flow.Observation) bool
+	leakedProbes uint64
+	stateChanges uint64
+	leaks        int
+}
+
+type sighting struct {
+	flow.Observation
+	inTunnel bool
+}
+
+// sides counts packets on each side of the tunnel.
+type sides struct{ inside, outside uint64 }
+
+func (w *wire) locked(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+}
+
+func (w *wire) show(line func(report.Writer)) {
+	if w.progress != nil {
+		w.locked(func() { line(w.progress) })
+	}
+}
+
+func (w *wire) Start(start record.Start) {
+	w.show(func(to report.Writer) { to.Start(start) })
+}
+
+func (w *wire) Leak(leak record.Flow) {
+	w.show(func(to report.Writer) {
+		if w.leaks++; w.leaks <= leaksShown {
+			to.Leak(leak)
+		}
+	})
+}
+
+func (w *wire) Event(event record.Event) {
+	if event.Kind != record.MarkEvent {
+		w.locked(func() { w.stateChanges++ })
+	}
+	w.show(func(to report.Writer) { to.Event(event) })
+}
+
+func (w *wire) traceOutside(class record.Class, o *flow.Observation) {
+	if class == record.Tunnel { // kernel WireGuard's packets have the inner program's socket
+		return
+	}
+	w.locked(func() {
+		w.remember(o, false)
+		if class.IsLeak() && w.isProbe != nil && w.isProbe(o) {
+			w.leakedProbes += o.Packets
+		}
+	})
+}
+
+func (w *wire) traceInside(o *flow.Observation) {
+	w.locked(func() { w.remember(o, true) })
+}
+
+func (w *wire) remember(o *flow.Observation, inTunnel bool) {
+	if w.keep != nil && len(w.sightings) < mostSightings && w.keep(o) {
+		w.sightings = append(w.sightings, sighting{*o, inTunnel})
+	}
+}
+
+// count adds up the sightings that are wanted.
+func (w *wire) count(wanted func(*flow.Observation) bool) (total sides) {
+	w.locked(func() {
+		for _, s := range w.sightings {
+			switch {
+			case !wanted(&s.Observation):
+			case s.inTunnel:
+				total.inside += s.Packets
+			default:
+				total.outside += s.Packets
+			}
+		}
+	})
+	return total
+}
+
+func sentBy(socket probe.Socket) func(*flow.Observation) bool {
+	return func(o *flow.Observation) bool { return o.Socket == socket.Cookie }
+}
+
+func sentByProcess(o *flow.Observation, pid int) bool {
+	return o.Process != nil && o.Process.PID == pid
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"leakmon/client/host"
+	"leakmon/client/probe"
+	"leakmon/client/suite"
+	"leakmon/client/vpn"
+	"leakmon/monitor"
+	"leakmon/monitor/netns"
+	"leakmon/monitor/record"
+	"leakmon/monitor/report"
+)
+
+const longestDelay = time.Minute
+
+// Each of these stands in for a line of the settings file.
+var settingFlags = []struct {
+	name  string
+	key   host.Key
+	usage string
+}{
+	{"server", host.Server, "send to the echo server at `ADDRESS`; join an IPv4 and an IPv6 one with a comma"},
+	{"tcp-port", host.TCPEchoPort, "its TCP echo `PORT` (default: 30000)"},
+	{"udp-port", host.UDPEchoPort, "its UDP echo `PORT` (default: 40000)"},
+	{"info-port", host.InfoPort, "its TCP info `PORT`, to check the address that it sees"},
+	{"public-ip", host.PublicAddress, "the `ADDRESS` that it should see outside the tunnel"},
+	{"lan-adapter", host.LANAdapter, "bind probes to the interface `NAME` (default: discovered)"},
+	{"excluded-dns", host.ExcludedDNS, "the `SIDE` for an excluded program's look-ups: outside or tunnel (default: outside)"},
+}
+
+// testCommands returns gen1 and st1 to st7.
+func testCommands(verdict *record.Verdict) (commands []*cli.Command) {
+	for _, test := range suite.HostTests() {
+		command := &cli.Command{
+			Name: test.Name, Usage: test.Description, Category: "tests of this host's own VPN",
+			Description: "It needs root, and an echo server beyond the VPN, named by --server or in " + host.SettingsFile + ".\n\n" +
+				"   sudo leakmon " + test.Name + " --server ADDRESS",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "vpn", Usage: "drive the client by the commands in the profile `FILE`", DefaultText: "you do, by hand"},
+				&cli.StringFlag{Name: "settings", Usage: "read `FILE`", DefaultText: host.SettingsFile + " here, or beside the executable"},
+			},
+			Action: func(c *cli.Context) (err error) {
+				*verdict, err = runTest(c, test)
+				return err
+			},
+		}
+		for _, flag := range settingFlags {
+			command.Flags = append(command.Flags, &cli.StringFlag{Name: flag.name, Usage: flag.usage})
+		}
+		if test.TakesTransport {
+			command.ArgsUsage = "[tcp|udp]"
+		}
+		if test.Floods {
+			command.ArgsUsage += " [delay-ms]"
+			command.Flags = append(command.Flags, durationFlag)
+		}
+		command.Flags = append(append(command.Flags, policyFlags()...), jsonFlag)
+		commands = append(commands, command)
+	}
+	return commands
+}
+
+func runTest(c *cli.Context, test suite.HostTest) (record.Verdict, error) {
+	run := suite.HostRun{Test: test.Name, Duration: durationFlag.Get(c), Progress: report.Text(os.Stderr)}
+	var err error
+	if run.Transport, run.Delay, err = testArguments(c.Args().Slice(), test); err != nil {
+		return "", err
+	}
+	if run.Monitor, err = monitorOptions(c); err != nil {
+		return "", err
+	}
+	if run.Settings, err = loadSettings(c); err != nil {
+		return "", err
+	}
+	if err := run.Settings.Require(run.Transport); err != nil {
+		return "", err
+	}
+	if err := chooseDriver(c, test, &run); err != nil {
+		return "", err
+	}
+	if run.Monitor.Namespace, err = netns.Current(); err != nil {
+		return "", err
+	}
+	defer run.Monitor.Namespace.Close()
+
+	began := time.Now()
+	result, err := run.Run(c.Context)
+	if err != nil {
+		return "", err
+	}
+	out, summary := newReport(c), record.Summarize([]record.Case{result})
+	if jsonFlag.Get(c) {
+		out.Start(record.Start{Schema: record.Schema, Time: record.Time{Time: began}, Backend: monitor.Backend, Runs: 1})
+	}
+	out.Case(result)
+	out.RunSummary(summary)
+	return summary.Verdict, out.Err()
+}
+
+func testArguments(args []string, test suite.HostTest) (over probe.Transport, delay time.Duration, err error) {
+	over, delay = probe.TCP, time.Millisecond
+	if len(args) > 0 && test.TakesTransport {
+		if named := probe.Transport(strings.ToLower(args[0])); named == probe.TCP || named == probe.UDP {
+			over, args = named, args[1:]
+		}
+	}
+	if len(args) > 0 && test.Floods {
+		if milliseconds, err := strconv.ParseFloat(args[0], 64); err == nil {
+			if !(milliseconds >= 0 && milliseconds <= float64(longestDelay.Milliseconds())) { // NaN is neither
+				return "", 0, fmt.Errorf("the delay %s is not from 0 to %d milliseconds", args[0], longestDelay.Milliseconds())
+			}
+			delay, args = time.Duration(milliseconds*float64(time.Millisecond)), args[1:]
+		}
+	}
+	if len(args) > 0 {
+		return "", 0, fmt.Errorf("unexpected %q: see `leakmon %s --help`", args[0], test.Name)
+	}
+	return over, delay, nil
+}
+
+func loadSettings(c *cli.Context) (*host.Settings, error) {
+	path := c.String("settings")
+	if !c.IsSet("settings") {
+		path = host.FindSettings()
+	}
+	settings, err := host.LoadSettings(path)
+	for _, flag := range settingFlags {
+		if err == nil && c.IsSet(flag.name) {
+			err = settings.Set(flag.key, c.String(flag.name), "--"+flag.name)
+		}
+	}
+	return settings, err
+}
+
+func chooseDriver(c *cli.Context, test suite.HostTest, run *suite.HostRun) (err error) {
+	if c.IsSet("vpn") {
+		if run.Profile, err = vpn.LoadProfile(c.String("vpn")); err != nil {
+			return err
+		}
+		return run.Profile.Check()
+	}
+	if !test.Floods && !term.IsTerminal(int(os.Stdin.Fd())) {
+		return errors.New("this test asks you to exclude a process, and stdin is not a terminal: run it in one, or give a profile with --vpn")
+	}
+	run.Person = vpn.NewPerson(c.Context, os.Stdin, os.Stderr)
+	return nil
+}
