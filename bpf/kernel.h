@@ -41,6 +41,7 @@ enum {
 #define ARPHRD_LOOPBACK 772
 #define ARPHRD_NONE 0xfffe
 #define IFNAMSIZ 16
+#define TCP_TIME_WAIT 6
 #define TCP_LISTEN 10
 #define TCP_NEW_SYN_RECV 12
 
@@ -201,6 +202,8 @@ struct cred {
 
 struct task_struct {
 	struct mm_struct *mm;
+	int tgid;
+	__u64 self_exec_id;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	const struct cred *cred;

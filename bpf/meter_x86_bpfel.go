@@ -69,12 +69,13 @@ type meterFlowKey struct {
 }
 
 type meterOwner struct {
-	_          structs.HostLayout
-	Executable uint64
-	Cgroup     uint64
-	Pid        uint32
-	Uid        uint32
-	Comm       [16]uint8
+	_           structs.HostLayout
+	Executable  uint64
+	Cgroup      uint64
+	Incarnation uint64
+	Pid         uint32
+	Uid         uint32
+	Comm        [16]uint8
 }
 
 type meterShape uint32

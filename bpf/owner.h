@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 
 // Who a socket belongs to. The task that is running when a frame leaves is
-// often another, so the owner is noted when the socket is made.
+// often another, so the owner is noted when the socket is made, and changed
+// only for a task that is seen to hold it.
 #pragma once
 
 #include "path.h"
@@ -11,6 +12,7 @@
 
 struct owner {
 	__u64 executable, cgroup; // keys of the paths map
+	__u64 incarnation;        // changes with the process, and when it runs another program
 	__u32 pid;                // 0 outside the reader's PID namespace
 	__u32 uid;
 	__u8 comm[16];
@@ -51,6 +53,11 @@ static long find_visible_pid(__u32 level, struct pid_search *search)
 	return 1;
 }
 
+static __always_inline __u64 incarnation_of(struct task_struct *task)
+{
+	return (__u64)BPF_CORE_READ(task, tgid) << 32 | (__u32)BPF_CORE_READ(task, self_exec_id);
+}
+
 VERIFIED_ONCE int describe(__u64 task_address, struct owner *owner)
 {
 	if (!owner)
@@ -59,6 +66,8 @@ VERIFIED_ONCE int describe(__u64 task_address, struct owner *owner)
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 	struct pid_search search = { BPF_CORE_READ(leader, thread_pid), owner };
 
+	owner->pid = 0;
+	owner->incarnation = incarnation_of(task);
 	bpf_loop(MAX_PID_NAMESPACE_LEVELS, find_visible_pid, &search, 0);
 	owner->uid = BPF_CORE_READ(task, cred, euid.val);
 	BPF_CORE_READ_STR_INTO(&owner->comm, leader, comm);
@@ -99,50 +108,61 @@ static __always_inline struct owner *claim(void *sk)
 	return owner;
 }
 
+#define DESCRIPTORS_A_STEP 8 // every table's size is a multiple
+
 struct file_search {
-	struct fdtable *table;
-	struct file *wanted;
+	struct file **table, *wanted;
 	bool found;
 };
 
-static long find_file(__u32 fd, struct file_search *search)
+static long find_file(__u32 step, struct file_search *search)
 {
-	struct fdtable *table = search->table;
-	struct file *file = NULL;
+	struct file *files[DESCRIPTORS_A_STEP] = {};
+	__u64 differs = 1;
 
-	if (fd >= BPF_CORE_READ(table, max_fds))
-		return 1;
-	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
-	search->found = file == search->wanted;
+	bpf_probe_read_kernel(files, sizeof(files), search->table + step * DESCRIPTORS_A_STEP);
+#pragma unroll
+	for (int i = 0; i < DESCRIPTORS_A_STEP; i++)
+		differs &= files[i] != search->wanted;
+	search->found = !differs;
 	return search->found;
 }
 
-VERIFIED_ONCE int current_task_holds(__u64 sock_address)
+// A socket passes to the running task if that holds it, and is not its owner as
+// recorded: it was inherited, or the owner has since become another user or program.
+VERIFIED_ONCE int passes_to_current_task(__u64 sock_address, __u64 incarnation, __u32 uid)
 {
 	const struct sock *sk = (void *)sock_address;
 	struct task_struct *task = (void *)bpf_get_current_task();
-	struct file_search search = { BPF_CORE_READ(task, files, fdt), BPF_CORE_READ(sk, sk_socket, file) };
+
+	if (incarnation == incarnation_of(task) && uid == BPF_CORE_READ(task, cred, euid.val))
+		return false;
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file_search search = { BPF_CORE_READ(table, fd), BPF_CORE_READ(sk, sk_socket, file) };
+	__u32 count = BPF_CORE_READ(table, max_fds);
 
 	if (search.wanted)
-		bpf_loop(MAX_DESCRIPTORS_SEARCHED, find_file, &search, 0);
+		bpf_loop((count < MAX_DESCRIPTORS_SEARCHED ? count : MAX_DESCRIPTORS_SEARCHED) / DESCRIPTORS_A_STEP, find_file, &search, 0);
 	return search.found;
 }
 
 static __always_inline const struct owner *owner_of(struct sock *sk)
 {
+	__u8 state = sk->__sk_common.skc_state;
 	__u64 address;
 
-	if (!is_watched(sk)) // a guest's, across a bridge
+	if (!is_watched(sk) || state == TCP_TIME_WAIT) // a guest's, across a bridge; or only a remnant
 		return NULL;
-	if (sk->__sk_common.skc_state == TCP_NEW_SYN_RECV) {
+	if (state == TCP_NEW_SYN_RECV) {
 		address = (__u64)BPF_CORE_READ(sk, __sk_common.skc_listener);
 		return bpf_map_lookup_elem(&owners_by_address, &address);
 	}
 	const struct owner *owner = bpf_sk_storage_get(&owners, sk, NULL, 0);
-	if (owner || BPF_CORE_READ_BITFIELD(sk, sk_kern_sock))
-		return owner;
-	address = address_of(sk);
-	owner = bpf_map_lookup_elem(&owners_by_address, &address);
-	// What is left is a packet socket, or was accepted by an old listener.
-	return owner || !current_task_holds(as_number(sk)) ? owner : claim(sk);
+	if (!owner && !BPF_CORE_READ_BITFIELD(sk, sk_kern_sock)) {
+		address = address_of(sk);
+		owner = bpf_map_lookup_elem(&owners_by_address, &address);
+	}
+	if (passes_to_current_task(as_number(sk), owner ? owner->incarnation : 0, owner ? owner->uid : -1))
+		return claim(sk);
+	return owner;
 }

@@ -49,38 +49,49 @@ func (j *judge) reconsider() error {
 		return nil
 	}
 	err := j.refresh()
-	j.release(func(h *held) bool { return j.refreshed.Sub(h.First) < j.doubt(&h.Observation).Patience })
+	j.release(func(h *held, doubt discover.Doubt) bool { return j.refreshed.Sub(h.First) < doubt.Patience })
 	return err
 }
 
-// conclude enters all held frames but those of a likely VPN, which it returns as a blind spot.
+// conclude enters all held frames but those of a likely VPN, and returns the blind spot that is left.
 func (j *judge) conclude() []record.BlindSpot {
-	j.release(func(h *held) bool {
-		return !h.Announcement && h.link.Role == discover.Physical && j.doubt(&h.Observation).Likelihood == discover.Likely
-	})
-	if len(j.held) == 0 {
+	j.release(func(_ *held, doubt discover.Doubt) bool { return doubt.Likelihood == discover.Likely })
+	for _, h := range j.held {
+		j.leaveUndecided(&h)
+	}
+	if j.undecided.Packets == 0 {
 		return nil
 	}
-	first := j.held[0]
-	spot := record.BlindSpot{
-		Reason: record.UndecidedFlow,
-		Detail: fmt.Sprintf("%s (pid %d) seemed to be a VPN talking to %s/%s, but had not shown it by the end: "+
-			"watch for longer, or name its server with --endpoint", first.Process.Name, first.Process.PID, first.ProtoName(), first.Remote()),
-	}
-	for _, h := range j.held {
-		spot.Packets += h.Packets
-	}
-	return []record.BlindSpot{spot}
+	return []record.BlindSpot{j.undecided}
 }
 
 // release enters held frames, except those that still look like a leak and are to be kept.
-func (j *judge) release(keep func(*held) bool) {
+func (j *judge) release(keep func(*held, discover.Doubt) bool) {
 	j.held = slices.DeleteFunc(j.held, func(h held) bool {
 		class := j.classify(h.link, &h.Observation)
-		if class.IsLeak() && keep(&h) {
+		switch doubt := j.doubt(&h.Observation); {
+		case class.IsLeak() && keep(&h, doubt):
 			return false
+		case class.IsLeak() && doubt.Likelihood == discover.Unknowable:
+			j.leaveUndecided(&h)
+		default:
+			j.enter(h.link, class, &h.Observation)
 		}
-		j.enter(h.link, class, &h.Observation)
 		return true
 	})
+}
+
+func (j *judge) leaveUndecided(h *held) {
+	if h.Announcement || h.link.Role != discover.Physical {
+		return
+	}
+	sender := "the kernel"
+	if h.Process != nil {
+		sender = fmt.Sprintf("%s (pid %d)", h.Process.Name, h.Process.PID)
+	}
+	j.undecided = record.BlindSpot{
+		Reason: record.UndecidedFlow, Packets: j.undecided.Packets + h.Packets,
+		Detail: fmt.Sprintf("what %s sent to %s/%s looked like a VPN's transport, but could not be tied to a tunnel: "+
+			"if that is the VPN's server, name it with --endpoint", sender, h.ProtoName(), h.Remote()),
+	}
 }

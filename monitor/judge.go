@@ -28,8 +28,9 @@ type judge struct {
 
 	ledger *ledger.Ledger
 	// A guest's frames are kept apart: they count, from the first, if its link becomes an uplink.
-	guests map[*discover.Link]*ledger.Ledger
-	held   []held
+	guests    map[*discover.Link]*ledger.Ledger
+	held      []held
+	undecided record.BlindSpot
 
 	// When links and tunnels were last read. Frames from before then were sent in a known state.
 	synced, refreshed time.Time

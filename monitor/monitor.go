@@ -225,7 +225,9 @@ func (m *Monitor) Expect(expected func(*flow.Observation) bool) {
 	defer m.draining.Unlock()
 	_, err := m.meter.Drain()
 	m.locked(func() error {
-		m.judge.release(func(h *held) bool { return m.judge.host.Doubt(&h.Observation).Likelihood != discover.Unlikely })
+		m.judge.release(func(h *held, _ discover.Doubt) bool {
+			return m.host.Doubt(&h.Observation).Likelihood != discover.Unlikely
+		})
 		m.judge.Policy.Expect = expected
 		return err
 	})

@@ -79,6 +79,7 @@ func keyOf(k *bpf.Key) flow.Key {
 			key.Target = netip.AddrFrom16(k.Target)
 		}
 	}
+	key.DropUnreadAddresses()
 	return key
 }
 

@@ -23,14 +23,13 @@ func (m *Monitor) Finish(blindSpots ...record.BlindSpot) (record.Summary, error)
 		if err := errors.Join(err, m.findBypasses()); err != nil {
 			return err
 		}
+		m.judge.ledger.Reclassify(func(leak *record.Flow) record.Class { return m.judge.Policy.InHindsight(&m.host.Network, leak) })
 		summary = m.judge.ledger.Summary()
 		summary.BlindSpots = []record.BlindSpot{}
 		for _, spots := range [][]record.BlindSpot{lost, m.host.BlindSpots(), undecided, blindSpots} {
 			summary.BlindSpots = append(summary.BlindSpots, spots...)
 		}
-		if len(m.judge.Policy.Endpoints) == 0 {
-			summary.Notes = m.host.Notes()
-		}
+		summary.Notes = m.host.Notes(len(m.judge.Policy.Endpoints) > 0)
 		return nil
 	})
 	summary.Backend, summary.Start.Time, summary.End.Time = Backend, m.started, end

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"leakmon/client/netconf"
+	"leakmon/monitor/flow"
 )
 
 func (s *sender) poll(sock *socket) error {
@@ -59,7 +59,7 @@ func (s *sender) read(sock *socket) {
 		local := sock.local
 		if messages, _ := unix.ParseSocketControlMessage(s.control[:controlLength]); len(messages) > 0 {
 			destination, _ := unix.ParseOrigDstAddr(&messages[0])
-			local = netconf.AddrPort(destination).Addr()
+			local = flow.AddrPortOf(destination).Addr()
 		}
 		for _, phase := range s.buffer[:n] { // a stream's probes can arrive together
 			s.count(l, local, phase)

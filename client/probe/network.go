@@ -12,6 +12,7 @@ import (
 
 	"leakmon/client/netconf"
 	"leakmon/client/tcpbin"
+	"leakmon/monitor/flow"
 )
 
 // A Network is the host's place in a testbed, at one moment.
@@ -105,5 +106,5 @@ func (r Route) open() (int, error) {
 
 func localAddress(fd int) netip.AddrPort {
 	local, _ := unix.Getsockname(fd) // an error leaves it invalid
-	return netconf.AddrPort(local)
+	return flow.AddrPortOf(local)
 }

@@ -137,15 +137,22 @@ func absent(names []string, seen map[string]bool) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return seen[name] }), " or ")
 }
 
-// Notes returns what a reader should know about the tunnels before trusting the classes.
-func (h *Host) Notes() []string {
+// Notes returns what a reader should know before trusting the classes.
+func (h *Host) Notes(endpointsNamed bool) (notes []string) {
+	for link := range h.present {
+		if len(h.options.Interfaces) > 0 && link.Role == Ignored && link.hadGateway && !link.isStacked() {
+			notes = append(notes, link.Name+" has a gateway too, and was not watched")
+		}
+	}
+	slices.Sort(notes)
 	switch missing := absent(h.options.Tunnels, h.everNamed[Tunnel]); {
 	case missing != "":
-		return []string{"no tunnel was ever called " + missing}
+		notes = append(notes, "no tunnel was ever called "+missing)
+	case endpointsNamed:
 	case len(h.everNamed[Tunnel]) == 0:
-		return []string{"no tunnel was seen"}
+		notes = append(notes, "no tunnel was seen")
 	case len(h.Network.Transports) == 0:
-		return []string{"no VPN server was recognised: if a leak is the tunnel's own traffic, name its server with --endpoint"}
+		notes = append(notes, "no VPN server was recognised: if a leak is the tunnel's own traffic, name its server with --endpoint")
 	}
-	return nil
+	return notes
 }

@@ -76,17 +76,11 @@ func (h *Host) rawSockets() (packet map[string]bool, xdp int64, err error) {
 	return packet, xdp, err
 }
 
-func bypassesQueue(pid, fd int) (bool, error) {
-	process, err := unix.PidfdOpen(pid, 0)
-	if err != nil {
-		return false, err
-	}
-	defer unix.Close(process)
-	socket, err := unix.PidfdGetfd(process, fd, 0)
-	if err != nil {
-		return false, err
-	}
-	defer unix.Close(socket)
-	value, err := unix.GetsockoptInt(socket, unix.SOL_PACKET, unix.PACKET_QDISC_BYPASS)
-	return err == nil && value != 0, err
+func bypassesQueue(pid, fd int) (bypasses bool, err error) {
+	err = borrow(pid, fd, func(socket int) error {
+		value, err := unix.GetsockoptInt(socket, unix.SOL_PACKET, unix.PACKET_QDISC_BYPASS)
+		bypasses = err == nil && value != 0
+		return err
+	})
+	return bypasses, err
 }

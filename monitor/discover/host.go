@@ -3,6 +3,7 @@
 package discover
 
 import (
+	"errors"
 	"maps"
 	"net/netip"
 	"slices"
@@ -67,7 +68,7 @@ func Open(options Options) (*Host, error) {
 		everNamed: map[Role]map[string]bool{Physical: {}, Tunnel: {}},
 		owners:    newOwners(),
 	}
-	if err := h.reload(); err != nil {
+	if err := errors.Join(h.reload(), h.findRunningOpenVPN()); err != nil {
 		h.Close()
 		return nil, err
 	}

@@ -24,9 +24,9 @@ const (
 
 // A message is from rtnetlink, and has the time at which it was read.
 type message struct {
-	kind uint16
-	data []byte
-	at   time.Time
+	kind, flags uint16
+	data        []byte
+	at          time.Time
 }
 
 // A listener reads links, addresses and routes from one socket, which keeps them
@@ -93,7 +93,7 @@ func (l *listener) catchUp(fd uintptr) {
 			var batch []syscall.NetlinkMessage
 			batch, l.err = syscall.ParseNetlinkMessage(slices.Clone(l.buffer[:n]))
 			for _, m := range batch {
-				l.queue = append(l.queue, message{m.Header.Type, m.Data, l.now()})
+				l.queue = append(l.queue, message{m.Header.Type, m.Header.Flags, m.Data, l.now()})
 			}
 		}
 	}

@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"leakmon/monitor/flow"
+	"leakmon/monitor/policy"
 	"leakmon/monitor/record"
 )
 
@@ -33,8 +32,17 @@ type owners struct {
 // A client is a program that has carried a tunnel to a server.
 type client struct {
 	exe    string
+	pid    int // 0 for OpenVPN, whose every run is the same client
 	proto  uint8
 	remote netip.AddrPort
+}
+
+func clientOf(process *record.Process, transport policy.Transport) client {
+	c := client{process.Exe, process.PID, transport.Proto, transport.Remote}
+	if isOpenVPN(process) {
+		c.pid = 0
+	}
+	return c
 }
 
 // answers caches the answers to one question by pid, and drops them all at once.
@@ -85,20 +93,4 @@ func (h *Host) tunnelHeldBy(process *record.Process) *Link {
 		}
 	}
 	return nil
-}
-
-// isOpenVPN is only ever a reason to wait, or to accept weaker framing: any program can have the name.
-func isOpenVPN(process *record.Process) bool {
-	return strings.Contains(process.Name, "openvpn") || strings.Contains(filepath.Base(process.Exe), "openvpn")
-}
-
-// heldByOpenVPN tells a bridged VPN's tap from a guest's, and from a rootless container's uplink.
-func heldByOpenVPN(tap string) bool {
-	for pid := range processes {
-		exe, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
-		if isOpenVPN(&record.Process{Exe: exe}) && slices.Contains(tunDevicesOf(pid), tap) {
-			return true
-		}
-	}
-	return false
 }

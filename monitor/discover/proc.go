@@ -62,3 +62,18 @@ func tunDevicesOf(pid int) (names []string) {
 	}
 	return names
 }
+
+// borrow calls f with a copy of another process's descriptor.
+func borrow(pid, fd int, f func(copied int) error) error {
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(process)
+	copied, err := unix.PidfdGetfd(process, fd, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(copied)
+	return f(copied)
+}

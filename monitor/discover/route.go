@@ -13,6 +13,9 @@ import (
 	"leakmon/monitor/record"
 )
 
+// 0.0.0.0/1 and 2000::/3 stand in for a default route, and lead out even without a gateway.
+const longestDefaultPrefix = 3
+
 // A routeID tells one link's default routes apart.
 type routeID struct {
 	ipv4            bool
@@ -41,6 +44,11 @@ func (h *Host) applyRoute(m message) error {
 	added := m.kind == unix.RTM_NEWROUTE
 	to := netip.PrefixFrom(addrIn(attrs, unix.RTA_DST), int(header.Dst_len)) // invalid for a default route
 	id := routeID{header.Family == unix.AF_INET, numberIn(attrs, unix.RTA_TABLE), numberIn(attrs, unix.RTA_PRIORITY)}
+	if m.flags&unix.NLM_F_REPLACE != 0 && !to.IsValid() { // no notice is given of the one replaced
+		for link := range h.present {
+			delete(link.defaults, id)
+		}
+	}
 	for _, hop := range hops {
 		link := h.presentLink(hop.link)
 		if header.Protocol != unix.RTPROT_KERNEL {
@@ -49,7 +57,7 @@ func (h *Host) applyRoute(m message) error {
 		if link == nil || header.Type != unix.RTN_UNICAST {
 			continue
 		}
-		if hop.gateway.IsValid() || !to.IsValid() {
+		if hop.gateway.IsValid() || header.Dst_len <= longestDefaultPrefix {
 			h.noteGateway(link)
 		}
 		if hop.gateway.IsValid() && added {

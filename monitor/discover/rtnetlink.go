@@ -79,7 +79,7 @@ func (h *Host) dump(request uint16) (messages []message, err error) {
 		return nil, fmt.Errorf("list links, addresses and routes: %w", err)
 	}
 	for _, data := range replies {
-		messages = append(messages, message{reply, data, h.options.Now()})
+		messages = append(messages, message{kind: reply, data: data, at: h.options.Now()})
 	}
 	return messages, nil
 }

@@ -3,7 +3,6 @@ package discover
 import (
 	"net/netip"
 	"slices"
-	"time"
 
 	"leakmon/monitor/flow"
 	"leakmon/monitor/policy"
@@ -44,35 +43,42 @@ func (h *Host) Learn(o *flow.Observation) bool {
 		return false
 	}
 	seen := h.owners.evidenceOf(o)
-	if seen.foreign && (o.Proto == flow.UDP || seen.best == flow.NoFraming) {
-		return false
-	}
-	transport := policy.Transport{Proto: o.Proto, Remote: o.Remote(), LocalPort: o.SrcPort, Socket: o.Socket}
+	framed := seen.best > flow.OpenVPNOpcode || seen.best == flow.OpenVPNOpcode && isOpenVPN(o.Process)
+	transport := policy.Transport{Proto: o.Proto, Remote: o.Remote(), LocalPort: o.SrcPort, Socket: o.Socket, Unproven: !framed}
 	switch {
+	case seen.foreign && (o.Proto == flow.UDP || !framed):
+		h.removeTransports(o.Dst, func(known policy.Transport) bool { return known.Unproven && known.Socket == o.Socket })
+		return false
 	case seen.best == flow.WireGuardMessage:
 		transport.Framing = flow.WireGuard
-	case o.Proto == flow.UDP:
+	case o.Proto == flow.UDP && framed:
 		transport.Framing = flow.OpenVPN
+	case o.Proto == flow.UDP:
+		return false
 	}
-	framed := seen.best > flow.OpenVPNOpcode || seen.best == flow.OpenVPNOpcode && isOpenVPN(o.Process)
-	client := client{o.Process.Exe, o.Proto, o.Remote()}
 
 	// OpenVPN closes its device before it reconnects, and its SYN has no framing.
-	link := h.owners.clients[client]
-	if reconnects := link != nil && transport.Framing != flow.WireGuard && (framed || o.Proto == flow.TCP); !reconnects {
-		if !framed {
+	link := h.owners.clients[clientOf(o.Process, transport)]
+	if link == nil || transport.Framing == flow.WireGuard {
+		if !framed && !isOpenVPN(o.Process) {
 			return false
 		}
 		if link = h.tunnelHeldBy(o.Process); link == nil {
 			return false
 		}
-		h.owners.clients[client] = link
+		h.owners.clients[clientOf(o.Process, transport)] = link
 	}
 	// The socket itself is a closer description than its port and mark.
-	h.Network.Transports[o.Dst] = slices.DeleteFunc(h.Network.Transports[o.Dst], func(known policy.Transport) bool {
+	h.removeTransports(o.Dst, func(known policy.Transport) bool {
 		return known.LocalPort == o.SrcPort && link.kind == "tun" && link.wireGuard.transports[known]
 	})
 	return h.addTransport(link, transport)
+}
+
+func (h *Host) removeTransports(server netip.Addr, unwanted func(policy.Transport) bool) {
+	if known := h.Network.Transports[server]; known != nil {
+		h.Network.Transports[server] = slices.DeleteFunc(known, unwanted)
+	}
 }
 
 func (h *Host) addTransport(link *Link, transport policy.Transport) bool {
@@ -93,53 +99,4 @@ func (h *Host) addTransport(link *Link, transport policy.Transport) bool {
 
 func endpointOf(transport policy.Transport) string {
 	return policy.Endpoint{AddrPort: transport.Remote, Proto: transport.Proto}.String()
-}
-
-// A Doubt is a reason to think that frames which look like a leak may be a tunnel's.
-type Doubt struct {
-	// Patience is how long after they left the question can take to settle.
-	Patience time.Duration
-	// Likelihood is how likely it is that they are the tunnel's.
-	Likelihood Likelihood
-}
-
-// A Likelihood decides what is done with frames that are in doubt.
-type Likelihood int
-
-// The likelihoods.
-const (
-	// Unlikely frames are reported at once, and counted when the doubt has passed.
-	Unlikely Likelihood = iota
-	// Possible frames are neither reported nor counted until it has passed or the watch ends.
-	Possible
-	// Likely frames are the same, but are a blind spot if the watch ends first.
-	Likely
-)
-
-const (
-	handshakePatience = 30 * time.Second
-	roundTripPatience = 3 * time.Second
-)
-
-// Doubt says whether to wait before calling the observed frames a leak.
-func (h *Host) Doubt(o *flow.Observation) Doubt {
-	if o.Shape == flow.WireGuard {
-		return Doubt{roundTripPatience, Possible} // its device may be slow to answer
-	}
-	if o.Process == nil || !o.HasPorts() {
-		return Doubt{}
-	}
-	seen := h.owners.evidenceOf(o)
-	mayBeFramed := o.Proto == flow.TCP || o.Shape == flow.OpenVPN || o.Shape == flow.Unread
-	switch {
-	case !mayBeFramed || seen.foreign && o.Proto == flow.UDP || !h.owners.isAlive(o.Process, h.options.Now()):
-		return Doubt{}
-	case seen.best == flow.OpenVPNHello || isOpenVPN(o.Process) && !seen.foreign:
-		return Doubt{handshakePatience, Likely} // OpenVPN opens its device only after its handshake
-	case h.tunnelHeldBy(o.Process) != nil:
-		return Doubt{roundTripPatience, Possible}
-	case o.Proto == flow.TCP && !seen.foreign:
-		return Doubt{roundTripPatience, Unlikely} // OpenVPN under another name, until its first data tell
-	}
-	return Doubt{}
 }

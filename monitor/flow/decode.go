@@ -48,6 +48,7 @@ func (d *Decoder) Decode(frame Frame, key *Key) (payload []byte) {
 	if part.first || part.later {
 		d.joinFragments(key, part)
 	}
+	key.DropUnreadAddresses()
 	return payload
 }
 

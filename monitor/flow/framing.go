@@ -3,6 +3,7 @@ package flow
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 )
 
 // A Framing is how far a payload looks like a VPN's transport.
@@ -72,11 +73,15 @@ func recognizeDatagram(p []byte) Framing {
 	return OpenVPNOpcode
 }
 
-// A hello ends with no acknowledgements and packet id 0, unless tls-crypt hides
-// those; then a small replay counter follows the session id.
+// A hello ends with no acknowledgements and packet id 0. Before those, tls-auth puts
+// a digest and a replay counter. tls-crypt hides them behind a counter of its own.
 func isOpenVPNHello(p []byte) bool {
-	return (p[0] == hardResetClientV2<<3 || p[0] == hardResetClientV3<<3) &&
-		(bytes.HasSuffix(p, make([]byte, 5)) || p[10] == 0 && p[11] == 0 && p[12] != 0)
+	const authOverhead, cryptSize = 8, 54
+	digest := len(p) - shortestOpenVPN - authOverhead
+	inTheClear := bytes.HasSuffix(p, make([]byte, 5)) && (len(p) == shortestOpenVPN || slices.Contains([]int{16, 20, 28, 32, 48, 64}, digest))
+	hidden := p[10] == 0 && p[11] == 0 && p[12] != 0
+	return p[0] == hardResetClientV2<<3 && (inTheClear || hidden && len(p) == cryptSize) ||
+		p[0] == hardResetClientV3<<3 && hidden && len(p) > cryptSize // its wrapped key follows
 }
 
 // Servers number their peers from 0, and all ones means none.

@@ -61,6 +61,13 @@ type Key struct {
 	Shape            Shape
 }
 
+// DropUnreadAddresses removes the zeros of a malformed header that ended before its addresses.
+func (k *Key) DropUnreadAddresses() {
+	if k.Shape == Malformed && k.Src.IsUnspecified() && k.Dst.IsUnspecified() {
+		k.Src, k.Dst = netip.Addr{}, netip.Addr{}
+	}
+}
+
 // IsIP reports whether Proto is meaningful.
 func (k *Key) IsIP() bool {
 	return k.EtherType == EtherIPv4 || k.EtherType == EtherIPv6

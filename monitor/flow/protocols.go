@@ -29,6 +29,8 @@ const (
 	ICMPv6 = 58
 )
 
+const malformedName = "malformed"
+
 var (
 	etherNames = map[uint16]string{
 		EtherLLC: "llc", EtherARP: "arp", EtherSlowProtocols: "lacp", EtherEAPOL: "eapol", EtherLLDP: "lldp",
@@ -42,6 +44,9 @@ var (
 
 // ProtoName returns the name of the frame's protocol, in reports and in rules.
 func (k *Key) ProtoName() string {
+	if k.Shape == Malformed {
+		return malformedName
+	}
 	if k.IsIP() {
 		if name, ok := ipNames[k.Proto]; ok {
 			return name
@@ -65,7 +70,7 @@ func ParseProto(text string) (string, bool) {
 		key := Key{EtherType: uint16(number)}
 		return key.ProtoName(), err == nil && !key.IsIP()
 	}
-	return text, hasName(ipNames, text) || hasName(etherNames, text)
+	return text, text == malformedName || hasName(ipNames, text) || hasName(etherNames, text)
 }
 
 func hasName[N comparable](names map[N]string, wanted string) bool {

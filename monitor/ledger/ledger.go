@@ -133,6 +133,23 @@ func (l *Ledger) Merge(other *Ledger) (added []*record.Flow) {
 	return added
 }
 
+// Reclassify moves listed flows, with their counts, to other leaking classes.
+func (l *Ledger) Reclassify(classOf func(*record.Flow) record.Class) {
+	for id, leak := range maps.Clone(l.flows) {
+		class := classOf(leak)
+		if class == leak.Class {
+			continue
+		}
+		rest := l.classes[leak.Class]
+		l.classes[leak.Class] = record.Count{Packets: rest.Packets - leak.Packets, Bytes: rest.Bytes - leak.Bytes}
+		l.addToClass(class, leak.Count)
+		delete(l.flows, id)
+		leak.Class = class
+		l.addFlow(leak)
+	}
+	maps.DeleteFunc(l.classes, func(_ record.Class, count record.Count) bool { return count.Packets == 0 })
+}
+
 func byFirstPacket(a, b *record.Flow) int {
 	return a.First.Compare(b.First.Time)
 }

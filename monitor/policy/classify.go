@@ -54,6 +54,15 @@ func Classify(p *Policy, n *Network, o *flow.Observation) record.Class {
 	return record.IPv6
 }
 
+// InHindsight returns a leak's class once the Network is complete: it may have
+// gone to a VPN server before that was known to be one.
+func (p *Policy) InHindsight(n *Network, leak *record.Flow) record.Class {
+	if byAddress := leak.Class == record.LAN || leak.Class == record.IPv4 || leak.Class == record.IPv6; byAddress && p.isServer(n, leak.Dst) {
+		return record.Endpoint
+	}
+	return leak.Class
+}
+
 // The list is fixed: a hostile network can call any subnet its own.
 var lanPrefixes = []netip.Prefix{
 	netip.MustParsePrefix("10.0.0.0/8"),

@@ -22,6 +22,8 @@ type Transport struct {
 	Socket uint64
 	// Mark holds bits that its packets have. A firewall may add others.
 	Mark uint32
+	// Unproven is a connection of the client's that has shown no framing yet. It vouches for no data.
+	Unproven bool
 	// Closed is when it gave up its port.
 	Closed time.Time
 }
@@ -33,13 +35,15 @@ func (t *Transport) carries(o *flow.Observation) bool {
 	if o.Proto != t.Proto || o.IsEmptyTCP() && o.Process == nil || o.Shape == flow.TCPReset {
 		return true // the kernel answering for the socket, which may be gone
 	}
-	if t.Proto == flow.UDP && o.Shape != t.Framing && o.Shape != flow.Unread {
+	if t.Proto == flow.UDP && o.Shape != t.Framing && o.Shape != flow.Unread || t.Unproven && !o.IsEmptyTCP() {
 		return false
 	}
 	if t.Socket != 0 {
 		return t.Socket == o.Socket
 	}
-	return o.Mark&t.Mark == t.Mark && (t.Closed.IsZero() || o.First.Sub(t.Closed) < queueingAllowance)
+	// Once the port is free, only the framing tells its late packets from another program's.
+	open := t.Closed.IsZero() || o.First.Before(t.Closed)
+	return o.Mark&t.Mark == t.Mark && (open || o.Shape == t.Framing && o.First.Sub(t.Closed) < queueingAllowance)
 }
 
 // socketProto returns the protocol of the socket that the frames come from or

@@ -30,7 +30,7 @@ func (c *Count) Add(other Count) {
 	c.Bytes += other.Bytes
 }
 
-// A Process is the one that made a socket, as it was at the time.
+// A Process is the one that sent from a socket, or else the one that made it.
 type Process struct {
 	// PID is 0 for a process outside leakmon's PID namespace.
 	PID    int    `json:"pid"`
