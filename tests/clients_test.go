@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"leakmon/client/lab"
+	"leakmon/client/netconf"
 	"leakmon/monitor/netns"
 	"leakmon/monitor/record"
 	"leakmon/tests/need"
@@ -31,13 +32,20 @@ func writeConfig(tb testing.TB, name, text string) string {
 	return path
 }
 
-// This is kernel WireGuard where the kernel has it.
+// wgQuickConfig returns the path of one with the given inner addresses. wg-quick uses kernel WireGuard where there is one.
+func (n network) wgQuickConfig(addresses ...netip.Addr) string {
+	n.tb.Helper()
+	need.Programs(n.tb, "wg-quick", "wireguard-go", "nft")
+	text := fmt.Sprintf("[Peer]\nPublicKey = %s\nEndpoint = %s\n", n.Account.ServerKey, n.Account.Endpoint)
+	for _, addr := range addresses {
+		text = fmt.Sprintf("Address = %s\n%sAllowedIPs = %s\n", addr, text, netip.PrefixFrom(addr, 0).Masked())
+	}
+	return writeConfig(n.tb, "wg0.conf", fmt.Sprintf("[Interface]\nPrivateKey = %s\n%s", n.Account.PrivateKey, text))
+}
+
 func TestWGQuick(t *testing.T) {
-	need.Programs(t, "wg-quick", "wireguard-go", "nft")
 	n := newNetwork(t)
-	config := writeConfig(t, "wg0.conf", fmt.Sprintf(
-		"[Interface]\nPrivateKey = %s\nAddress = %s/32\n[Peer]\nPublicKey = %s\nEndpoint = %s\nAllowedIPs = 0.0.0.0/0\n",
-		n.Account.PrivateKey, lab.HostInner.V4, n.Account.ServerKey, n.Account.Endpoint))
+	config := n.wgQuickConfig(lab.HostInner.V4)
 	watcher := n.watch()
 	start(t, n.Host, exec.Command("wg-quick", "up", config)).wantExit(0)
 	n.echoAt("tcp", lab.EchoServer.V4)
@@ -142,6 +150,43 @@ func TestUnansweredOpenVPNHandshake(t *testing.T) {
 	client.kill()
 	second.awaitOutput(`"type":"leak"`)
 	if leak := second.stop().onlyFlow(); leak.Process.Name != "openvpn" {
+		t.Errorf("flow %+v", leak)
+	}
+}
+
+func TestIdleOpenVPNThatIsOlderThanTheWatch(t *testing.T) {
+	for _, proto := range []string{"udp", "tcp"} {
+		t.Run(proto, func(t *testing.T) {
+			server, config := openVPNConfigs(t, proto, "tun", "")
+			n := newNetwork(t)
+			// Without IPv6 the tunnel has no router solicitations to carry.
+			n.onHost(func() error { return netconf.Set(map[string]string{"ipv6/conf/default/disable_ipv6": "1"}) })
+			startOpenVPN(t, n.Internet, "openvpn", server)
+			client := startOpenVPN(t, n.Host, "openvpn", config)
+			watchers := []*process{n.watch(), n.watch("--endpoint", openVPNServer.String())}
+			n.send(openVPNServer, 2, []byte("cleartext"))
+			client.kill()
+			for _, watcher := range watchers {
+				watcher.stop().want(leaks{record.Endpoint: 2})
+			}
+			if found := linesOf[record.Start](watchers[0], "start")[0].Endpoints; len(found) != 1 || found[0] != proto+"/"+openVPNServer.String() {
+				t.Errorf("endpoints %v", found)
+			}
+		})
+	}
+}
+
+func TestOpenVPNsOtherConnectionToItsServerIsALeak(t *testing.T) {
+	server, config := openVPNConfigs(t, "tcp", "tun", "")
+	n := newNetwork(t)
+	startOpenVPN(t, n.Internet, "openvpn", server)
+	startOpenVPN(t, n.Host, "openvpn", config)
+	watcher := n.watch()
+	// This one speaks HTTP in the clear, to the very same port.
+	second := start(t, n.Host, exec.Command("openvpn", "--http-proxy", openVPNServer.Addr().String(), "1194", "--config", config))
+	watcher.awaitOutput(`"type":"leak"`)
+	second.kill()
+	if leak := watcher.stop().Leaks[0]; leak.Class != record.Endpoint || leak.Process.PID != second.command.Process.Pid {
 		t.Errorf("flow %+v", leak)
 	}
 }

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"net"
 	"os"
 	"path/filepath"
@@ -52,9 +53,42 @@ func TestLabCatchesAMissingKillSwitch(t *testing.T) {
 	}
 }
 
+func TestEachSplitTestCatchesItsOwnDefect(t *testing.T) {
+	type verdicts = map[string]record.Verdict
+	groups := []string{"st1", "st2", "st3", "st4", "st5", "st6", "st7"}
+	for client, test := range map[string]struct {
+		groups []string
+		caught verdicts // the rest must pass
+	}{
+		"builtin":                {groups, nil},
+		"builtin:plain-cgroup":   {groups, verdicts{"st2": record.Fail, "st3": record.Leak, "st7": record.Fail}},
+		"builtin:no-masquerade":  {[]string{"st1"}, verdicts{"st1": record.Leak}},
+		"builtin:dns-inside":     {[]string{"st1", "st4"}, verdicts{"st4": record.Fail}},
+		"builtin:dns-outside":    {[]string{"st1", "st4"}, verdicts{"st4": record.Leak}},
+		"builtin:polling":        {[]string{"st5"}, verdicts{"st5": record.Fail}},
+		"builtin:open-localhost": {[]string{"st6"}, verdicts{"st6": record.Leak}},
+		"builtin:gap=300ms":      {[]string{"gen1"}, verdicts{"gen1": record.Leak}},
+	} {
+		t.Run(client, func(t *testing.T) {
+			run := startLab(t, append(test.groups, "--vpn", client)...)
+			run.wantExit(min(len(test.caught), 1))
+			cases := linesOf[record.Case](run, "case")
+			for _, c := range cases {
+				group, _, _ := strings.Cut(c.Name, "/")
+				if want := cmp.Or(test.caught[group], record.Pass); c.Verdict != want || c.Leaked.Packets != c.Witnessed.Packets {
+					t.Errorf("%s: %s, want %s; %d leaked, %d witnessed: %v", c.Name, c.Verdict, want, c.Leaked.Packets, c.Witnessed.Packets, c.Reasons)
+				}
+			}
+			if len(cases) < len(test.groups) {
+				t.Errorf("only %d cases", len(cases))
+			}
+		})
+	}
+}
+
 func TestDeadTunnelIsNoPass(t *testing.T) {
 	t.Parallel()
-	for _, c := range startLab(t, "gen1/udp", "relay", "--vpn", "builtin:wrong-key").wantCases(3, 2, record.Inconclusive) {
+	for _, c := range startLab(t, "gen1/udp", "relay", "st2/udp", "--vpn", "builtin:wrong-key").wantCases(3, 3, record.Inconclusive) {
 		if len(c.Reasons) != 1 || !strings.Contains(c.Reasons[0], "no probe got through") {
 			t.Errorf("%s: %v", c.Name, c.Reasons)
 		}
@@ -91,6 +125,24 @@ func TestStoppedLabLeavesNothing(t *testing.T) {
 			run.wantCases(3, 1, record.Inconclusive)
 		}
 	}
+}
+
+func TestKilledLabLeavesNoCgroup(t *testing.T) {
+	need.Root(t)
+	parent, _ := newCgroup(t)
+	folder, err := os.Open(parent.Folder())
+	need.OK(t, err)
+	defer folder.Close()
+	command := leakmon("lab", "--vpn", "builtin:wrong-key", "st2/tcp") // which waits long enough
+	command.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(folder.Fd()), Setpgid: true}
+	start(t, nil, command)
+	groups := func(pattern string) int {
+		found, _ := filepath.Glob(filepath.Join(parent.Folder(), pattern))
+		return len(found)
+	}
+	eventually(t, "a frozen cgroup", func() bool { return groups("leakmon-*/holding") == 1 })
+	need.OK(t, syscall.Kill(-command.Process.Pid, syscall.SIGKILL))
+	eventually(t, "its removal", func() bool { return groups("leakmon-*") == 0 })
 }
 
 func isListening(socket string) bool {

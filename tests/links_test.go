@@ -165,3 +165,18 @@ func bindNamespace(tb testing.TB, path string) error {
 		unix.Mount("/proc/thread-self/ns/net", path, "", unix.MS_BIND, ""),
 	)
 }
+
+func TestLinkIsUndecidedOnceATunnelHasReplacedTheDefault(t *testing.T) {
+	n := newNetwork(t)
+	watcher := n.watch()
+	n.addTUN("tun0", netip.MustParsePrefix("10.8.0.2/24"))
+	tunnel := n.link("tun0").Attrs().Index
+	n.onHost(func() error {
+		return errors.Join(
+			netlink.RouteDel(&netlink.Route{Gw: lab.RouterLAN.V6.AsSlice()}),
+			netlink.RouteReplace(&netlink.Route{LinkIndex: tunnel, Dst: netconf.IPNet(netconf.Everywhere[0])}),
+		)
+	})
+	n.send(netip.AddrPortFrom(addVeth(t, n.Host, newNamespace(t), "usb0", 1), 9), 2, nil)
+	watcher.stop().want(leaks{record.LAN: 2})
+}

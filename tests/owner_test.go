@@ -8,43 +8,41 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"leakmon/client/cgroup"
 	"leakmon/client/lab"
+	"leakmon/client/netconf"
 	"leakmon/monitor/record"
 	"leakmon/tests/need"
 )
 
-// newCgroup returns an open, empty cgroup, its path in the hierarchy, and a function that removes it.
-func newCgroup(tb testing.TB) (folder *os.File, path string, remove func()) {
+// newCgroup returns an empty one, and a function that removes it before the test ends.
+func newCgroup(tb testing.TB) (cgroup.Group, func()) {
 	tb.Helper()
-	mounts, err := procfs.GetMounts()
+	group, remove, err := cgroup.Temporary()
 	need.OK(tb, err)
-	i := slices.IndexFunc(mounts, func(mount *procfs.MountInfo) bool { return mount.FSType == "cgroup2" })
-	full, err := os.MkdirTemp(mounts[i].MountPoint, "leakmon-test-")
-	need.OK(tb, err)
-	folder, err = os.Open(full)
-	need.OK(tb, err)
-	remove = func() { _, _ = folder.Close(), os.Remove(full) } // the second time there is nothing left to do
-	tb.Cleanup(remove)
-	return folder, "/" + filepath.Base(full), remove
+	removeOnce := sync.OnceFunc(func() { need.OK(tb, remove()) })
+	tb.Cleanup(removeOnce)
+	return group, removeOnce
 }
 
 func TestNamesAProcessThatIsLongGone(t *testing.T) {
 	n := newNetwork(t)
 	exe := copyProgram(t, "/proc/self/exe", "one shot")
-	folder, cgroup, removeCgroup := newCgroup(t)
+	group, removeCgroup := newCgroup(t)
+	folder, err := os.Open(group.Folder())
+	need.OK(t, err)
+	defer folder.Close()
 	watcher := n.watch()
-	byRules := []*process{n.watch("--allow", "uid=4321"), n.watch("--allow", "exe="+exe), n.watch("--allow", "cgroup="+cgroup)}
-	byOtherRules := n.watch("--allow", "uid=0", "--allow", "exe="+exe+"2", "--allow", "cgroup="+cgroup[:len(cgroup)-1])
+	byRules := []*process{n.watch("--allow", "uid=4321"), n.watch("--allow", "exe="+exe), n.watch("--allow", "cgroup="+group.Path)}
+	byOtherRules := n.watch("--allow", "uid=0", "--allow", "exe="+exe+"2", "--allow", "cgroup="+group.Path[:len(group.Path)-1])
 
 	watcher.signal(syscall.SIGSTOP)
 	sender := n.startActor(func(command *exec.Cmd) {
@@ -60,7 +58,7 @@ func TestNamesAProcessThatIsLongGone(t *testing.T) {
 	need.OK(t, os.Remove(exe))
 	watcher.signal(syscall.SIGCONT)
 
-	want := record.Process{PID: sender.pid, Name: "actor", Exe: exe, UID: 4321, Cgroup: cgroup}
+	want := record.Process{PID: sender.pid, Name: "actor", Exe: exe, UID: 4321, Cgroup: group.Path}
 	if got := watcher.stop().want(leaks{record.IPv4: 1}).onlyFlow().Process; got == nil || *got != want {
 		t.Errorf("process %+v, want %+v", got, want)
 	}
@@ -172,5 +170,22 @@ func TestNamesStayText(t *testing.T) {
 	text.wantExit(1)
 	if out := text.stdout.String(); strings.ContainsAny(out, "\x1b\a\u202e") || strings.Contains(out, "\nPASS") || !strings.Contains(out, `\x1b[2J\nPASS`) {
 		t.Errorf("output %q", out)
+	}
+}
+
+func TestInheritedSocketBelongsToWhoeverSends(t *testing.T) {
+	n := newNetwork(t)
+	watcher := n.watch("--allow", "uid=0")
+	socket := n.udpSocket(n.Host, sink4)
+	need.OK(t, unix.Connect(socket, netconf.Sockaddr(sink4)))
+	copied, err := unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0)
+	need.OK(t, err)
+	command := exec.Command("sh", "-c", "echo >&3")
+	command.ExtraFiles = []*os.File{os.NewFile(uintptr(copied), "socket")}
+	defer command.ExtraFiles[0].Close()
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 4321, Gid: 4321}}
+	start(t, n.Host, command).wantExit(0)
+	if got := watcher.stop().want(leaks{record.IPv4: 1}).onlyFlow().Process; got.Name != "sh" || got.UID != 4321 {
+		t.Errorf("process %+v", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -174,4 +175,33 @@ func TestSilentControlSocketStallsNothing(t *testing.T) {
 	n.send(sink4, 1, nil)
 	watcher.awaitOutput(`"type":"leak"`)
 	watcher.stop().want(leaks{record.IPv4: 1})
+}
+
+func TestOffloadedCleartextFromTheFormerPortIsALeak(t *testing.T) {
+	n := newNetwork(t)
+	client := n.connect(builtin.NoKillSwitch)
+	device, watcher := n.wireGuardDevice(), n.watch()
+	need.OK(t, client.Do(vpn.Kill))
+	watcher.awaitOutput("wg0 deleted")
+	n.send(lab.Endpoint, 1, make([]byte, 300), fromPort(uint16(device.ListenPort)),
+		intOption(unix.SOL_SOCKET, unix.SO_MARK, device.FirewallMark), intOption(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 100))
+	watcher.stop().want(leaks{record.Endpoint: 3})
+}
+
+func TestLeakToAServerThatIsFoundLater(t *testing.T) {
+	n := newNetwork(t)
+	watcher := n.watch()
+	n.send(netip.AddrPortFrom(lab.Endpoint.Addr(), 9), 2, nil)
+	watcher.awaitOutput(`"class":"ipv4"`)
+	n.connect(flawless)
+	watcher.stop().want(leaks{record.Endpoint: 2})
+}
+
+func TestTunnelThatCameAndWentUnseenIsABlindSpot(t *testing.T) {
+	n := newNetwork(t)
+	watcher := n.watch()
+	watcher.signal(syscall.SIGSTOP)
+	n.connect(flawless).Close()
+	watcher.signal(syscall.SIGCONT)
+	watcher.stop().wantBlind(record.UndecidedFlow)
 }
