@@ -181,8 +181,9 @@ func TestInheritedSocketBelongsToWhoeverSends(t *testing.T) {
 	copied, err := unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0)
 	need.OK(t, err)
 	command := exec.Command("sh", "-c", "echo >&3")
-	command.ExtraFiles = []*os.File{os.NewFile(uintptr(copied), "socket")}
-	defer command.ExtraFiles[0].Close()
+	inherited := os.NewFile(uintptr(copied), "socket")
+	defer inherited.Close()
+	command.ExtraFiles = []*os.File{inherited}
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 4321, Gid: 4321}}
 	start(t, n.Host, command).wantExit(0)
 	if got := watcher.stop().want(leaks{record.IPv4: 1}).onlyFlow().Process; got.Name != "sh" || got.UID != 4321 {

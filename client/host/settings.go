@@ -146,7 +146,7 @@ func (s *Settings) fault(key Key, err error) error {
 }
 
 func parseAddresses(value string) (addrs []netip.Addr, err error) {
-	for _, text := range strings.Fields(strings.ReplaceAll(value, ",", " ")) {
+	for text := range strings.FieldsSeq(strings.ReplaceAll(value, ",", " ")) {
 		addr, err := netip.ParseAddr(strings.Trim(text, "[]"))
 		addr = addr.Unmap()
 		switch {

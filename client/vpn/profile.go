@@ -1,6 +1,7 @@
 package vpn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -71,12 +72,12 @@ func LoadProfile(path string) (*Profile, error) {
 }
 
 func parseProfile(text, defaultName string) (*Profile, error) {
-	file := profileFile{Name: defaultName, Timeout: timeout{defaultTimeout}}
+	file := profileFile{Timeout: timeout{defaultTimeout}}
 	if err := toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(&file); err != nil {
 		return nil, describeTOMLError(err)
 	}
 	c := file.Commands
-	profile := &Profile{Name: file.Name, ExcludedDNS: file.ExcludedDNS.Side, timeout: file.Timeout.Duration, commands: map[Action][]string{
+	profile := &Profile{Name: cmp.Or(file.Name, defaultName), ExcludedDNS: file.ExcludedDNS.Side, timeout: file.Timeout.Duration, commands: map[Action][]string{
 		Arm: c.Arm, Connect: c.Connect, Disconnect: c.Disconnect, Reconnect: c.Reconnect, ChangeServer: c.ChangeServer,
 		Kill: c.Kill, Pause: c.Pause, Status: c.Status, Exclude: c.Exclude, Include: c.Include, LaunchExcluded: c.LaunchExcluded,
 	}}

@@ -73,6 +73,6 @@ func serveTCPBin(c *cli.Context, options tcpbin.Options) error {
 	p := options.Ports
 	fmt.Fprintf(os.Stderr, "listening on %s: echo on %d/tcp and %d/udp, info on %d/tcp and %d/udp\n",
 		strings.Trim(fmt.Sprint(options.Addresses), "[]"), p.TCPEcho, p.UDPEcho, p.TCPInfo, p.UDPInfo)
-	<-c.Context.Done()
+	<-c.Done()
 	return server.Close()
 }
