@@ -49,7 +49,7 @@ func TestKernelAndGoDecodeAlike(t *testing.T) {
 	decoder, shapesSeen := flow.NewDecoder(), map[flow.Shape]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		inGo := map[flow.Key]uint64{}
-		for _, frame := range rapid.SliceOfN(rapid.Custom(drawFrame), 50, 50).Draw(t, "frames") {
+		for _, frame := range rapid.SliceOfN(rapid.Custom(drawFrame), 200, 200).Draw(t, "frames") {
 			if _, err := unix.Write(socket, frame); err != nil {
 				t.Fatal(err)
 			}

@@ -112,6 +112,10 @@ func (h *Host) applyWireGuard(link *Link, socket wireGuardSocket) {
 	if socket.port == 0 || !link.deleted.IsZero() {
 		return
 	}
+	if link.kind == "wireguard" {
+		// The kernel's packets carry the inner program's socket, so a firewall's rule for that program marks them anew.
+		socket.mark = 0
+	}
 	if socket.port != w.port || socket.mark != w.mark {
 		h.closeWireGuardSocket(link)
 		w.port, w.mark = socket.port, socket.mark
