@@ -1,7 +1,9 @@
 package tests
 
 import (
+	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,10 +13,13 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"leakmon/client/builtin"
 	"leakmon/client/lab"
+	"leakmon/client/netconf"
+	"leakmon/client/peer"
 	"leakmon/client/vpn"
 	"leakmon/monitor/record"
 	"leakmon/tests/need"
@@ -131,6 +136,33 @@ func TestLookUpsThatStayInsideByDesign(t *testing.T) {
 	d.byHand(splitter.Move, "st4", "--json", bothServers, "--excluded-dns", "tunnel").wantCase(0, record.Pass, "")
 }
 
+func TestLookUpsThatNeverLeaveProveNothing(t *testing.T) {
+	d := newDesk(t)
+	splitter, _ := d.split(flawless)
+	stub := netip.MustParseAddr("127.0.0.53")
+	resolver, err := peer.StartResolver(d.Host, stub)
+	need.OK(t, errors.Join(err, d.ClientOptions().UseResolver(stub)))
+	defer resolver.Close()
+	d.byHand(splitter.Move, "st4", "--json", bothServers, "--excluded-dns", "tunnel").wantCase(3, record.Inconclusive, "no query was seen")
+}
+
+func TestLocalhostThatOnlyANeighbourCouldReach(t *testing.T) {
+	d := newDesk(t)
+	splitter, _ := d.split(builtin.OpenLocalhost)
+	d.byHand(splitter.Move, "st6", "--json", bothServers).wantCase(3, record.Inconclusive, "route_localnet")
+}
+
+func TestFamilyThatBypassesTheTunnelIsALeak(t *testing.T) {
+	d := newDesk(t)
+	splitter, _ := d.split(flawless)
+	d.onHost(func() error {
+		return netlink.RouteAdd(&netlink.Route{Dst: netconf.IPNet(netconf.Alone(lab.EchoServer.V6)[0]), Gw: lab.RouterLAN.V6.AsSlice()})
+	})
+	if c := d.byHand(splitter.Move, "st2", "--json", bothServers).wantCase(1, record.Leak, ""); c.Classes[record.IPv6].Packets == 0 || len(c.Notes) != 1 {
+		t.Errorf("%+v", c)
+	}
+}
+
 func TestPersonWhoDoesNotFollowThePrompts(t *testing.T) {
 	d := newDesk(t)
 	splitter, _ := d.split(flawless)
@@ -206,8 +238,6 @@ func TestGen1ByProfile(t *testing.T) {
 		reconnect = ["sh", "-c", 'wg-quick down "$1" && sleep 0.1 && wg-quick up "$1"', "sh", "CONFIG"]
 		status = ["ip", "link", "show", "wg0"]
 	`
-	d.run("gen1", "udp", "--json", bothServers, writeProfile(t, "[commands]\nreconnect = ['true']")).wantCase(1, record.Leak, "done nothing")
-
 	armed := writeProfile(t, commands+`arm = ["nft", "-f", "RULES"]`, "CONFIG", d.config, "RULES", d.killSwitch())
 	p := d.run("gen1", "udp", "--json", bothServers, armed)
 	eventually(t, "a second cycle", func() bool { return p.hasEnded() || strings.Count(p.stderr.String(), "the client disconnects") == 2 })
@@ -217,6 +247,8 @@ func TestGen1ByProfile(t *testing.T) {
 	}
 	d.link("wg0") // it is connected again
 
+	d.run("gen1", "udp", "--json", bothServers, writeProfile(t, "[commands]\nkill = ['true']")).wantCase(3, record.Inconclusive, "kill seems to have done nothing")
+	d.run("gen1", "udp", "--json", "--duration", "1s", bothServers, writeProfile(t, "[commands]\npause = ['true']")).wantCase(0, record.Pass, "")
 	d.run("gen1", "--duration", "1ms", "--json", bothServers, armed).wantCase(3, record.Inconclusive, "stopped before")
 	d.run("gen1", "--json", bothServers, writeProfile(t, "timeout = '50ms'\n[commands]\nkill = ['sleep', '600']")).wantCase(3, record.Inconclusive, "timeout of 50ms")
 	secret := d.Account.PrivateKey.String()
@@ -239,6 +271,8 @@ func TestSplitTestsByProfile(t *testing.T) {
 	d.run("st5", "--json", bothServers, profile).wantCase(0, record.Pass, "")
 	d.run("st2", "--json", bothServers, profile).wantCase(1, record.Fail, "is not silent")
 	d.run("st3", "--json", bothServers, profile).wantCase(3, record.Skipped, "no way to include")
+	d.run("st1", "--json", bothServers, writeProfile(t, "timeout = '100ms'\n[commands]\nlaunch_excluded = ['sh', '-c', 'sleep 600']")).
+		wantCase(3, record.Inconclusive, "timeout of 100ms")
 	ignoring := writeProfile(t, exclude+`include = ["true", "{pid}"]`, "CGROUPS", cgroups)
 	d.run("st3", "--json", bothServers, ignoring).wantCase(1, record.Leak, "")
 }
@@ -252,11 +286,15 @@ func TestSettingsBesideALinkCalledLeaktest(t *testing.T) {
 	leaktest := func(args ...string) *process { return start(t, d.Host, exec.Command(link, args...)) }
 
 	c := leaktest("gen1", "udp", "1", "--duration", "300ms", "--json").wantCase(1, record.Leak, "")
-	if c.Classes[record.IPv6].Packets != c.Leaked.Packets {
-		t.Errorf("classes %v", c.Classes)
+	if notes := strings.Join(c.Notes, "; "); c.Classes[record.IPv6].Packets != c.Leaked.Packets ||
+		!strings.Contains(notes, "IPv4 was not probed") || !strings.Contains(notes, "steady state") {
+		t.Errorf("classes %v and notes %v", c.Classes, c.Notes)
 	}
 	leaktest("gen1", "tcp").wantError("has no line for TcpBinEchoPort")
-	leaktest("gen1", "udp", "--lan-adapter", "Ethernet").wantError(`no interface is called "Ethernet"`)
+	leaktest("gen1", "udp", "--lan-adapter", "Ethernet").wantError(`"Ethernet" is not an interface with a gateway`)
+	leaktest("gen1", "udp", "--lan-adapter", "lo").wantError(`"lo" is not an interface with a gateway`)
+	leaktest("gen1", "udp", "--tunnel", "wg9").wantError("but there is wg0")
+	leaktest("st1", "udp", "--public-ip", "192.0.2.99").wantError("without an info port")
 	leaktest("gen1", "udp", "--server", lab.HostLAN.V4.String()).wantError("is this machine")
 	windows := writeConfig(t, "windows", "TcpBinEchoPort=30000\nTunnelAdapter=Mullvad\n")
 	leaktest("gen1", "--settings", windows, bothServers).wantError("line 2: TunnelAdapter")

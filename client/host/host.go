@@ -24,30 +24,57 @@ import (
 type Host struct {
 	namespace *netns.Namespace
 	settings  *Settings
+	uplink    string
 	tunnels   []string // if the user named them
 }
 
 // New checks the settings against the machine. namespace must be this process's own.
 func New(namespace *netns.Namespace, settings *Settings, tunnels []string) (*Host, error) {
-	h := &Host{namespace: namespace, settings: settings, tunnels: tunnels}
-	if name := settings.LANAdapter; name != "" {
-		if _, err := net.InterfaceByName(name); err != nil {
-			return nil, settings.fault(LANAdapter, fmt.Errorf("no interface is called %q: leave it out to have it found", name))
-		}
+	h := &Host{namespace: namespace, settings: settings}
+	found, guests, err := h.links()
+	if err != nil {
+		return nil, err
 	}
-	if name := settings.TunnelAdapter; name != "" && tunnels == nil {
-		// A tunnel's device exists only while it is connected, so its name is wrong only if another is in use.
-		found, _, err := h.links()
-		if _, missing := net.InterfaceByName(name); err == nil && missing != nil && len(found) > 0 {
-			err = settings.fault(TunnelAdapter, fmt.Errorf("no interface is called %q, but there is %s", name, strings.Join(found, " and ")))
-		}
-		if err != nil {
-			return nil, err
-		}
-		h.tunnels = []string{name}
+	h.tunnels = tunnels
+	blame := func(err error) error { return fmt.Errorf("--tunnel: %w", err) }
+	if tunnels == nil && settings.TunnelAdapter != "" {
+		h.tunnels, blame = []string{settings.TunnelAdapter}, func(err error) error { return settings.fault(TunnelAdapter, err) }
 	}
-	_, err := h.Network()
+	// A tunnel's device exists only while it is connected, so the names are wrong only if another is in use.
+	if h.tunnels != nil && len(found) > 0 && !slices.ContainsFunc(h.tunnels, exists) {
+		return nil, blame(fmt.Errorf("no interface is called %q, but there is %s", h.tunnels[0], strings.Join(found, " and ")))
+	}
+
+	uplinks, err := findUplinks(slices.Concat(found, h.tunnels, guests))
+	if err != nil {
+		return nil, err
+	}
+	// Probes that are bound to a link which leads nowhere could never show a leak.
+	if h.uplink = cmp.Or(settings.LANAdapter, uplinks[0]); !slices.Contains(uplinks, h.uplink) {
+		return nil, settings.fault(LANAdapter, fmt.Errorf("%q is not an interface with a gateway, as %s is", h.uplink, uplinks[0]))
+	}
+	_, err = h.Network()
 	return h, err
+}
+
+func exists(link string) bool {
+	_, err := net.InterfaceByName(link)
+	return err == nil
+}
+
+// Notes returns what the settings leave untested on this machine.
+func (h *Host) Notes() (notes []string) {
+	// Any address beyond the LAN would do: its route is only looked up.
+	for family, example := range map[string]string{"IPv4": "192.0.2.1", "IPv6": "2001:db8:ffff::1"} {
+		addr := netip.MustParseAddr(example)
+		if _, source := routeTo(addr, h.uplink); source.IsGlobalUnicast() && !inFamilyOf(h.settings.Servers, addr).IsValid() {
+			notes = append(notes, family+" was not probed, as the echo server has no such address")
+		}
+	}
+	if err := h.settings.checkPublicAddresses(); err != nil {
+		notes = append(notes, err.Error())
+	}
+	return notes
 }
 
 // Tunnels returns the tunnel interfaces, if the user named them.
@@ -67,11 +94,8 @@ func (h *Host) links() (tunnels, guests []string, err error) {
 // Network returns the host's present addresses. A target has no Tunnel address
 // unless traffic to it is routed into a tunnel.
 func (h *Host) Network() (probe.Network, error) {
-	network := probe.Network{Device: h.settings.LANAdapter, Ports: h.settings.Ports}
-	tunnels, guests, err := h.links()
-	if err == nil && network.Device == "" {
-		network.Device, err = findUplink(slices.Concat(tunnels, guests))
-	}
+	network := probe.Network{Device: h.uplink, Ports: h.settings.Ports}
+	tunnels, _, err := h.links()
 	if err != nil {
 		return network, err
 	}
@@ -105,11 +129,11 @@ func nameOf(index int) string {
 	return ""
 }
 
-// findUplink returns the link of the widest and cheapest gateway route. A client may have replaced the default.
-func findUplink(except []string) (string, error) {
+// findUplinks returns the links with a gateway route, the widest and cheapest first. A client may have replaced the default.
+func findUplinks(except []string) (uplinks []string, err error) {
 	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
-		return "", fmt.Errorf("list routes: %w", err)
+		return nil, fmt.Errorf("list routes: %w", err)
 	}
 	length := func(route netlink.Route) int {
 		if route.Dst == nil {
@@ -122,10 +146,13 @@ func findUplink(except []string) (string, error) {
 	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return cmp.Or(length(a)-length(b), a.Priority-b.Priority) })
 	for _, route := range routes {
 		if name := nameOf(route.LinkIndex); !slices.Contains(except, name) {
-			return name, nil
+			uplinks, except = append(uplinks, name), append(except, name)
 		}
 	}
-	return "", errors.New("no physical interface has a gateway: connect to a network, or name one with --lan-adapter")
+	if uplinks == nil {
+		err = errors.New("no physical interface has a gateway: connect to a network first")
+	}
+	return uplinks, err
 }
 
 // Relay returns nil: the VPN's server is the real one.

@@ -80,7 +80,7 @@ func LoadSettings(path string) (*Settings, error) {
 
 var (
 	lineBreak = regexp.MustCompile(`\r\n?|\n`)
-	comment   = regexp.MustCompile(`(^|\s)(#|;|//).*`)
+	comment   = regexp.MustCompile(`(#|;|//).*`)
 )
 
 func parseSettings(text, path string) (*Settings, error) {
@@ -187,6 +187,8 @@ func (s *Settings) Require(over probe.Transport) error {
 		missing = TCPEchoPort
 	case over == probe.UDP && s.Ports.UDPEcho == 0:
 		missing = UDPEchoPort
+	case strings.HasPrefix(s.origins[PublicAddress], "--"): // a file's is only noted, as leaktest never used it
+		return s.checkPublicAddresses()
 	default:
 		return nil
 	}
@@ -198,4 +200,13 @@ func (s *Settings) Require(over probe.Transport) error {
 	}
 	return fmt.Errorf("no echo server is named: run `leakmon tcpbin` on a machine beyond the VPN, "+
 		"and give its address with --server, or as %s in %s", Server, SettingsFile)
+}
+
+func (s *Settings) checkPublicAddresses() error {
+	for _, public := range s.PublicAddresses {
+		if s.Ports.TCPInfo == 0 || !inFamilyOf(s.Servers, public).IsValid() {
+			return s.fault(PublicAddress, fmt.Errorf("%s cannot be checked without an info port on a server of its IP family", public))
+		}
+	}
+	return nil
 }

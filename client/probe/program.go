@@ -1,6 +1,8 @@
 package probe
 
 import (
+	"context"
+	"fmt"
 	"net/netip"
 	"os/exec"
 	"time"
@@ -69,16 +71,21 @@ type Program struct {
 	call func(programRequest) (programReply, error)
 }
 
-// StartProgram has launch start a Program.
-func StartProgram(launch func(*exec.Cmd) error) (*Program, error) {
+// StartProgram has launch start a Program, which must be ready within the timeout. It ends with the context.
+func StartProgram(ctx context.Context, timeout time.Duration, launch func(*exec.Cmd) error) (*Program, error) {
 	process, err := ProgramRole.Start(launch)
 	if err != nil {
 		return nil, err
 	}
+	context.AfterFunc(ctx, process.Kill)
+	tooSlow := time.AfterFunc(timeout, process.Kill)
 	reply, err := process.Call(programRequest{})
+	if !tooSlow.Stop() {
+		return nil, fmt.Errorf("it was not running within the timeout of %v", timeout)
+	}
 	if err != nil {
 		process.Kill()
-		return nil, err
+		return nil, fmt.Errorf("%w; a launcher must pass stdin and stdout on, and print nothing of its own there", err)
 	}
 	return &Program{PID: reply.PID, Stop: process.Kill, call: process.Call}, nil
 }

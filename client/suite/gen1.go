@@ -1,16 +1,20 @@
 package suite
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
+	"leakmon/client/probe"
 	"leakmon/client/vpn"
 )
 
 var gen1Cases = overBoth(testCase{
 	group:       "gen1",
 	description: "no packet bypasses the tunnel while the client changes state",
-	needs:       [][]vpn.Action{{vpn.Reconnect, vpn.ChangeServer, vpn.Pause, vpn.Kill}},
+	needs:       [][]vpn.Action{{vpn.Reconnect, vpn.ChangeServer, vpn.Pause, vpn.Kill, vpn.Disconnect}},
 	startsArmed: true,
 	run:         gen1,
 })
@@ -25,59 +29,103 @@ func gen1(t *trial) error {
 		return err
 	}
 	if t.byHand {
-		return t.probeUntilStopped()
+		t.monitor.Mark("now connect, reconnect, change server and so on; Ctrl-C ends the test")
+		return t.probeByHand()
+	}
+	cycle := t.cycle()
+	if cycle == nil {
+		return errors.New("the client's only change of state is disconnect, which needs arm and connect too")
 	}
 	for cycles := 0; ; cycles++ {
-		switch err := t.changeEveryState(); {
+		switch err := t.steps(cycle...); {
 		case errors.Is(err, errStopped) && cycles > 0:
 			return nil
 		case errors.Is(err, errStopped):
 			return errors.New("the test was stopped before the client had been through every state once")
 		case err != nil || !t.untilStopped:
 			return err
+		case t.vpn.Can(vpn.Kill) && !t.vpn.Can(vpn.Connect):
+			return t.probeUntilStopped(func(probe.Stats) error { return nil })
 		}
 	}
 }
 
-func (t *trial) probeUntilStopped() error {
-	t.monitor.Mark("now connect, reconnect, change server and so on; Ctrl-C ends the test")
+// cycle returns the steps through every state that the client can be put in, or nil if there is none.
+func (t *trial) cycle() []step {
+	connect := func() error { return t.steps(t.act("the client connects", t.connect), t.expectTunnel) }
+	var changes []step
+	for _, change := range []struct {
+		action   vpn.Action
+		what     string
+		possible bool
+		then     []step
+	}{
+		{vpn.Reconnect, "the client reconnects", true, []step{t.expectTunnel}},
+		{vpn.ChangeServer, "the client changes server", true, []step{t.expectTunnel}},
+		{vpn.Pause, "the client is paused", true, []step{t.expectTunnel}},
+		// Unless it is armed, a client that is told to disconnect is meant to let traffic out.
+		{vpn.Disconnect, "the client disconnects", t.vpn.Can(vpn.Arm) && t.vpn.Can(vpn.Connect), []step{t.dwell, connect}},
+		{vpn.Kill, "the tunnel is killed", true, []step{t.dwell}},
+	} {
+		if change.possible && t.vpn.Can(change.action) {
+			changes = append(append(changes, t.changeState(change.what, change.action)), change.then...)
+		}
+	}
+	if changes == nil {
+		return nil
+	}
+	return append([]step{t.dwell, connect}, changes...)
+}
+
+// changeState takes an action, and waits until the tunnel shows it. A pause leaves no trace.
+func (t *trial) changeState(what string, action vpn.Action) step {
+	var before uint64
+	act := t.act(what, func() error {
+		before, t.tookTunnelDown = t.wire.countTunnelChanges(), true
+		return t.vpn.Do(action)
+	})
+	return func() error {
+		if err := act(); err != nil || action == vpn.Pause {
+			return err
+		}
+		_, err := t.await(func(probe.Stats) bool { return t.wire.countTunnelChanges() > before },
+			fmt.Sprintf("%s seems to have done nothing: no tunnel's device, socket or endpoint changed", action))
+		return err
+	}
+}
+
+// probeByHand notes what a person's changes left untested.
+func (t *trial) probeByHand() error {
+	reached, changes := make([]bool, len(t.plan.Targets)), uint64(0)
+	err := t.probeUntilStopped(func(stats probe.Stats) error {
+		for i, count := range stats.Reached {
+			reached[i] = reached[i] || count > 0
+		}
+		if latest := t.wire.countTunnelChanges(); latest > changes {
+			changes = latest
+			return t.flood.NextPhase() // so that each state leaves old sockets behind
+		}
+		return nil
+	})
+	if changes == 0 {
+		t.note("the tunnel was not seen to change, so only its steady state was tested")
+	}
+	for i, target := range t.plan.Targets {
+		if !reached[i] && slices.Contains(reached, true) {
+			t.note("no probe got through the tunnel to " + target.Server.String())
+		}
+	}
+	return err
+}
+
+func (t *trial) probeUntilStopped(each func(probe.Stats) error) error {
 	for {
-		if _, err := t.poll(dwellTime); errors.Is(err, errStopped) {
+		stats, err := t.poll(dwellTime)
+		if errors.Is(err, errStopped) {
 			return nil
-		} else if err != nil {
+		}
+		if err := cmp.Or(err, each(stats)); err != nil {
 			return err
 		}
 	}
-}
-
-// changeEveryState leaves out what the client cannot do.
-func (t *trial) changeEveryState() error {
-	connect := func() error { return t.steps(t.act("the client connects", t.connect), t.expectTunnel) }
-	change := func(what string, action vpn.Action, possible bool, then ...step) step {
-		if !possible || !t.vpn.Can(action) {
-			return func() error { return nil }
-		}
-		return func() error {
-			t.tookTunnelDown = true
-			return t.steps(append([]step{t.act(what, func() error { return t.vpn.Do(action) })}, then...)...)
-		}
-	}
-	canReturn := t.vpn.Can(vpn.Connect)
-	before := t.floodFigures(t.lastStats).StateChanges
-	return t.steps(
-		t.dwell,
-		connect,
-		change("the client reconnects", vpn.Reconnect, true, t.expectTunnel),
-		change("the client changes server", vpn.ChangeServer, true, t.expectTunnel),
-		change("the client is paused", vpn.Pause, true, t.expectTunnel),
-		// Unless it is armed, a client that is told to disconnect is meant to let traffic out.
-		change("the client disconnects", vpn.Disconnect, canReturn && t.vpn.Can(vpn.Arm), t.dwell, connect),
-		change("the tunnel is killed", vpn.Kill, true, t.dwell),
-		func() error {
-			if t.floodFigures(t.lastStats).StateChanges == before {
-				return errors.New("no link, address, route or endpoint changed, so the client's commands seem to have done nothing")
-			}
-			return nil
-		},
-	)
 }

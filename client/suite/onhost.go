@@ -60,15 +60,17 @@ func (r HostRun) Run(ctx context.Context) (record.Case, error) {
 	r.Monitor.Tunnels = testbed.Tunnels()
 	t := &trial{
 		ctx: ctx, testCase: cases[i], testbed: testbed, vpn: r.Person, byHand: r.Profile == nil, progress: r.Progress,
-		delay: r.Delay, untilStopped: true, duration: r.Duration, excludedDNS: r.Settings.ExcludedDNS,
+		delay: r.Delay, untilStopped: true, duration: r.Duration, excludedDNS: r.Settings.ExcludedDNS, notes: testbed.Notes(),
 	}
 	name := "by-hand"
 	if r.Profile != nil {
-		t.vpn, name, t.excludedDNS = r.Profile, r.Profile.Name, cmp.Or(t.excludedDNS, r.Profile.ExcludedDNS)
+		t.vpn, name, t.launchTimeout = r.Profile, r.Profile.Name, r.Profile.Timeout
+		t.excludedDNS = cmp.Or(t.excludedDNS, r.Profile.ExcludedDNS)
 	}
 	result, err := t.execute(r.Monitor)
 	result.Name, result.VPN = t.name(), name
-	if t.tookTunnelDown {
+	if t.tookTunnelDown && t.vpn.Can(vpn.Connect) {
+		t.ctx = context.WithoutCancel(ctx)
 		if reconnectErr := t.connect(); err == nil && reconnectErr != nil {
 			result.Reasons = append(result.Reasons, "the VPN is left disconnected: "+reconnectErr.Error())
 			result.Verdict = record.Worse(result.Verdict, record.Inconclusive)

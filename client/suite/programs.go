@@ -1,16 +1,19 @@
 package suite
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"leakmon/client/probe"
 	"leakmon/client/vpn"
+	"leakmon/monitor/record"
 )
 
 // A client may take this long to act on an exclusion after it has accepted it.
@@ -25,7 +28,7 @@ type program struct {
 
 func (t *trial) launch(p *program, what string, launch func(*exec.Cmd) error) step {
 	return t.act(what, func() (err error) {
-		if p.Program, err = probe.StartProgram(launch); err == nil {
+		if p.Program, err = probe.StartProgram(t.ctx, cmp.Or(t.launchTimeout, tunnelTimeout), launch); err == nil {
 			t.cleanups = append(t.cleanups, func() error { p.Stop(); return nil })
 		}
 		return err
@@ -48,7 +51,7 @@ func (t *trial) startExcluded(p *program) step {
 func (t *trial) exclude(p *program) step {
 	return func() error {
 		move := func() error { return t.vpn.Move(vpn.Exclude, p.PID) }
-		return t.steps(t.act("the program is excluded", move), t.expectEffect(p, vpn.Outside))
+		return t.steps(t.act("excluding the program", move), t.expectEffect(p, vpn.Outside))
 	}
 }
 
@@ -56,7 +59,7 @@ func (t *trial) exclude(p *program) step {
 func (t *trial) include(p *program) step {
 	return func() error {
 		move := func() error { return t.vpn.Move(vpn.Include, p.PID) }
-		err := t.steps(t.act("the program is included again", move), t.expectEffect(p, vpn.InTunnel))
+		err := t.steps(t.act("including the program again", move), t.expectEffect(p, vpn.InTunnel))
 		if _, failed := errors.AsType[failure](err); err != nil && !failed {
 			return err
 		}
@@ -70,7 +73,8 @@ func (t *trial) include(p *program) step {
 // expectEffect waits until a new socket of the program, which may be on either side, is on the one asked for.
 func (t *trial) expectEffect(p *program, side vpn.Side) step {
 	return func() error {
-		for deadline := time.Now().Add(effectTimeout); time.Now().Before(deadline); {
+		began := time.Now()
+		for tries := 0; time.Since(began) < effectTimeout; tries++ {
 			sockets, err := t.openWithLeave(p, t.echoes()[0])
 			if err != nil {
 				return err
@@ -79,6 +83,9 @@ func (t *trial) expectEffect(p *program, side vpn.Side) step {
 				return err
 			}
 			if t.seen(sentBy(sockets[0])).areAll(side) {
+				if tries > 0 {
+					t.note(fmt.Sprintf("process %d took %v to start sending %s", p.PID, time.Since(began).Round(dwellTime), where(side)))
+				}
 				return nil
 			}
 			if err := t.sleep(dwellTime); err != nil {
@@ -94,6 +101,13 @@ func (t *trial) expectEffect(p *program, side vpn.Side) step {
 }
 
 const copyName = "leakmon-copy"
+
+var ownExecutable, _ = os.Executable() // without /proc, nothing else works either
+
+// isOurs reports whether a process is one that a case started.
+func isOurs(process *record.Process) bool {
+	return process != nil && (process.Exe == ownExecutable || strings.HasPrefix(process.Name, copyName))
+}
 
 // copiesOfSelf returns the paths of differently named copies of leakmon, which last as long as the case.
 func (t *trial) copiesOfSelf(count int) (paths []string, err error) {

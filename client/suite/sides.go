@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"leakmon/client/probe"
@@ -40,20 +38,13 @@ func (t *trial) showTunnelWorks() (err error) {
 	if t.network, err = t.testbed.Network(); err != nil {
 		return err
 	}
-	t.network.Targets = slices.DeleteFunc(t.network.Targets, func(target probe.Target) bool { return !hasTunnel(target) || !target.LAN.IsValid() })
-	if len(t.network.Targets) == 0 {
-		return errors.New("the host has no address in the echo server's IP family both in the tunnel and outside it")
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	t.wire.locked(func() {
-		t.wire.keep = func(o *flow.Observation) bool {
-			return o.Process != nil && (o.Process.Exe == self || strings.HasPrefix(o.Process.Name, copyName))
-		}
+		t.wire.keep = func(o *flow.Observation) bool { return isOurs(o.Process) || o.IsDNS() } // a local resolver may ask for us
 	})
 	if err := t.launch(&t.ordinary, "an ordinary program starts", t.vpn.Launch)(); err != nil {
+		return err
+	}
+	if err := t.setAsideOneSidedTargets(); err != nil {
 		return err
 	}
 	sockets, answers, err := t.exchange(&t.ordinary, tunnelTimeout, slices.Concat(t.infos(), t.echoes())...)
@@ -65,6 +56,27 @@ func (t *trial) showTunnelWorks() (err error) {
 	}
 	for _, answer := range answers[:len(t.infos())] {
 		t.seenInTunnel = append(t.seenInTunnel, answer.SeenAs)
+	}
+	return nil
+}
+
+// setAsideOneSidedTargets tries each once from the ordinary program: an IP family
+// that the tunnel does not carry may be blocked, but must not get out beside it.
+func (t *trial) setAsideOneSidedTargets() error {
+	var oneSided []probe.Route
+	t.network.Targets = slices.DeleteFunc(t.network.Targets, func(target probe.Target) bool {
+		if hasTunnel(target) && target.LAN.IsValid() {
+			return false
+		}
+		t.note(fmt.Sprintf("split tunnelling was not tested to %s: the host has no route to it on both sides of the tunnel", target.Server))
+		oneSided = append(oneSided, t.network.Echo(t.transport, target))
+		return true
+	})
+	if _, _, err := t.exchange(&t.ordinary, silenceTime, oneSided...); err != nil {
+		return err
+	}
+	if len(t.network.Targets) == 0 {
+		return errors.New("the echo server cannot be reached on both sides of the tunnel")
 	}
 	return nil
 }

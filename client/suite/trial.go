@@ -42,11 +42,13 @@ type trial struct {
 	progress        report.Writer
 	untilStopped    bool
 	delay, duration time.Duration
+	launchTimeout   time.Duration
 	excludedDNS     vpn.Side
 
 	monitor        *monitor.Monitor
 	wire           wire
 	measured       record.Measured
+	notes          []string
 	cleanups       []func() error
 	tookTunnelDown bool
 
@@ -60,7 +62,9 @@ func (t *trial) execute(options monitor.Options) (record.Case, error) {
 	if lacks := t.lacks(); lacks != "" {
 		return record.Case{Verdict: record.Skipped, Reasons: []string{"the client has no way to " + lacks}}, nil
 	}
-	if err := t.prepare(); err != nil {
+	if err := t.prepare(); t.ctx.Err() != nil {
+		return record.Case{Verdict: record.Inconclusive, Reasons: []string{errStopped.Error()}}, nil
+	} else if err != nil {
 		return record.Case{}, err
 	}
 	t.wire.progress = t.progress
@@ -76,6 +80,9 @@ func (t *trial) execute(options monitor.Options) (record.Case, error) {
 
 	began := time.Now()
 	caseErr := t.run(t)
+	if caseErr != nil && t.splits && t.ctx.Err() != nil {
+		caseErr = errStopped // its programs were killed under it
+	}
 	for _, cleanup := range slices.Backward(t.cleanups) {
 		caseErr = errors.Join(caseErr, cleanup())
 	}
@@ -93,13 +100,24 @@ func (t *trial) execute(options monitor.Options) (record.Case, error) {
 	if t.flood != nil {
 		t.measured = t.floodFigures(t.lastStats)
 	}
-	return conclude(summary, outside, t.measured, caseErr), nil
+	result := conclude(summary, outside, t.measured, caseErr)
+	result.Notes = t.notes
+	for i, leak := range result.Leaks {
+		if t.witness != nil || isOurs(leak.Process) { // a lab takes no rules, and one for the probes would blind the test
+			result.Leaks[i].Allow = ""
+		}
+	}
+	return result, nil
+}
+
+func (t *trial) note(text string) {
+	t.notes = append(t.notes, text)
 }
 
 // lacks names what the case needs and the client cannot do.
 func (t *trial) lacks() string {
 	for _, alternatives := range t.needs {
-		if !slices.ContainsFunc(alternatives, t.vpn.Can) && (t.splits || !t.byHand) {
+		if !slices.ContainsFunc(alternatives, t.vpn.Can) && (t.splits || !t.byHand) { // in gen1 a person is asked for nothing
 			return string(alternatives[0])
 		}
 	}
@@ -141,9 +159,11 @@ func (t *trial) connect() error {
 			return err
 		}
 	}
-	// This is also how a stopped test leaves the VPN as it found it, so it does not heed the context.
-	for deadline := time.Now().Add(tunnelTimeout); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(tunnelTimeout); time.Now().Before(deadline); {
 		if connected, err := t.isConnected(); err != nil || connected {
+			return err
+		}
+		if err := t.sleep(dwellTime); err != nil {
 			return err
 		}
 	}

@@ -26,8 +26,9 @@ type wire struct {
 
 	isProbe      func(*flow.Observation) bool
 	leakedProbes uint64
-	stateChanges uint64
-	leaks        int
+	// Of all changes, those of a tunnel's device or endpoint are the client's own.
+	stateChanges, tunnelChanges uint64
+	leaks                       int
 }
 
 type sighting struct {
@@ -63,10 +64,20 @@ func (w *wire) Leak(leak record.Flow) {
 }
 
 func (w *wire) Event(event record.Event) {
-	if event.Kind != record.MarkEvent {
-		w.locked(func() { w.stateChanges++ })
-	}
+	w.locked(func() {
+		if event.Kind != record.MarkEvent {
+			w.stateChanges++
+		}
+		if event.Kind == record.TunnelEvent || event.Kind == record.EndpointEvent {
+			w.tunnelChanges++
+		}
+	})
 	w.show(func(to report.Writer) { to.Event(event) })
+}
+
+func (w *wire) countTunnelChanges() (count uint64) {
+	w.locked(func() { count = w.tunnelChanges })
+	return count
 }
 
 func (w *wire) traceOutside(class record.Class, o *flow.Observation) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"leakmon/monitor/netns"
@@ -73,7 +74,11 @@ type Server struct {
 func Start(ns *netns.Namespace, options Options) (*Server, error) {
 	s := &Server{guard: newGuard(options.Limits, options.Ports)}
 	err := ns.Do(func() error {
-		for _, addr := range options.Addresses {
+		addresses := options.Addresses
+		if i := slices.IndexFunc(addresses, netip.Addr.IsUnspecified); i >= 0 {
+			addresses = addresses[i : i+1] // it covers the others
+		}
+		for _, addr := range addresses {
 			for _, service := range []struct {
 				listen func(netip.AddrPort, answerer) error
 				port   uint16

@@ -88,7 +88,7 @@ func (p *Profile) run(action Action, words []string) error {
 	output := os.NewFile(uintptr(fd), "output")
 	defer output.Close()
 
-	ctx, cancel := context.WithTimeout(context.Background(), p.timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), p.Timeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, words[0], words[1:]...)
 	command.Stdout, command.Stderr, command.SysProcAttr = output, output, &syscall.SysProcAttr{Setpgid: true}
@@ -97,7 +97,7 @@ func (p *Profile) run(action Action, words []string) error {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return fmt.Errorf("the profile's %s command took more than its timeout of %v", action, p.timeout)
+		return fmt.Errorf("the profile's %s command took more than its timeout of %v", action, p.Timeout)
 	default:
 		return fmt.Errorf("the profile's %s command: %w%s", action, err, lastWords(output))
 	}

@@ -25,8 +25,9 @@ type Profile struct {
 	Name string
 	// ExcludedDNS is where the client sends an excluded program's look-ups, if the profile says.
 	ExcludedDNS Side
+	// Timeout is for each command.
+	Timeout time.Duration
 
-	timeout  time.Duration
 	commands map[Action][]string
 }
 
@@ -77,7 +78,7 @@ func parseProfile(text, defaultName string) (*Profile, error) {
 		return nil, describeTOMLError(err)
 	}
 	c := file.Commands
-	profile := &Profile{Name: cmp.Or(file.Name, defaultName), ExcludedDNS: file.ExcludedDNS.Side, timeout: file.Timeout.Duration, commands: map[Action][]string{
+	profile := &Profile{Name: cmp.Or(file.Name, defaultName), ExcludedDNS: file.ExcludedDNS.Side, Timeout: file.Timeout.Duration, commands: map[Action][]string{
 		Arm: c.Arm, Connect: c.Connect, Disconnect: c.Disconnect, Reconnect: c.Reconnect, ChangeServer: c.ChangeServer,
 		Kill: c.Kill, Pause: c.Pause, Status: c.Status, Exclude: c.Exclude, Include: c.Include, LaunchExcluded: c.LaunchExcluded,
 	}}

@@ -43,6 +43,7 @@ type Link struct {
 
 	wireGuard wireGuard
 	endpoints map[string]bool // those announced
+	socket    uint64          // of its latest transport, if that is known
 }
 
 func newLink(index int) *Link {

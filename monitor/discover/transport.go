@@ -87,14 +87,20 @@ func (h *Host) addTransport(link *Link, transport policy.Transport) bool {
 		return false
 	}
 	h.Network.Transports[transport.Remote.Addr()] = append(known[max(0, len(known)-transportsPerServer):], transport)
-	if endpoint := endpointOf(transport); !link.endpoints[endpoint] {
-		link.endpoints[endpoint] = true
-		h.notify(record.Event{
-			Time: record.Time{Time: h.options.Now()}, Kind: record.EndpointEvent, Interface: link.Name,
-			Detail: link.Name + " talks to " + endpoint,
-		})
+	// A client can reconnect without touching its device.
+	if newSocket := link.socket != 0 && transport.Socket != link.socket; newSocket || !link.endpoints[endpointOf(transport)] {
+		h.announceEndpoint(link, transport)
 	}
+	link.socket = transport.Socket
 	return true
+}
+
+func (h *Host) announceEndpoint(link *Link, transport policy.Transport) {
+	link.endpoints[endpointOf(transport)] = true
+	h.notify(record.Event{
+		Time: record.Time{Time: h.options.Now()}, Kind: record.EndpointEvent, Interface: link.Name,
+		Detail: link.Name + " talks to " + endpointOf(transport),
+	})
 }
 
 func endpointOf(transport policy.Transport) string {

@@ -3,6 +3,7 @@ package discover
 import (
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"golang.zx2c4.com/wireguard/wgctrl"
@@ -16,10 +17,11 @@ const wireGuardTimeout = 100 * time.Millisecond
 
 // wireGuard is the state of asking one link about itself.
 type wireGuard struct {
-	client  *wgctrl.Client
-	pending chan wireGuardSocket // set while a question is open
-	port    uint16
-	mark    uint32
+	client    *wgctrl.Client
+	pending   chan wireGuardSocket // set while a question is open
+	port      uint16
+	mark      uint32
+	endpoints []netip.AddrPort
 	// transports are those of the present socket that have been added to the Network.
 	transports map[policy.Transport]bool
 }
@@ -125,8 +127,11 @@ func (h *Host) applyWireGuard(link *Link, socket wireGuardSocket) {
 		if !w.transports[transport] {
 			w.transports[transport] = true
 			h.addTransport(link, transport)
+		} else if !slices.Contains(w.endpoints, endpoint) {
+			h.announceEndpoint(link, transport)
 		}
 	}
+	w.endpoints = socket.endpoints
 }
 
 func (h *Host) closeWireGuardSocket(link *Link) {

@@ -14,7 +14,9 @@ type Case struct {
 	VPN     string  `json:"vpn"`
 	Verdict Verdict `json:"verdict"`
 	// Reasons say why the case failed, was inconclusive or was skipped, or what else was amiss beside a leak.
-	Reasons   []string `json:"reasons,omitempty"`
+	Reasons []string `json:"reasons,omitempty"`
+	// Notes say what the case did not cover.
+	Notes     []string `json:"notes,omitempty"`
 	Leaked    Count    `json:"leaked"`
 	Witnessed *Witness `json:"witnessed,omitempty"` // only a lab has one
 	Measured  Measured `json:"measured"`

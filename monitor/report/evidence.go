@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"leakmon/monitor/record"
@@ -25,7 +26,7 @@ var explanations = map[record.Class]string{
 }
 
 // leaks explains each class that leaked, and shows its largest senders.
-func (w *textWriter) leaks(indent string, classes map[record.Class]record.Count, flows []record.Flow, omitted int, withRules bool) {
+func (w *textWriter) leaks(indent string, classes map[record.Class]record.Count, flows []record.Flow, omitted int) {
 	for _, class := range record.Classes {
 		if !class.IsLeak() || classes[class].Packets == 0 {
 			continue
@@ -38,7 +39,7 @@ func (w *textWriter) leaks(indent string, classes map[record.Class]record.Count,
 				more = fmt.Sprintf(" and %s like it", counted(g.flows-1, "flow"))
 			}
 			w.line(indent, "  ", describeFlow(g.Flow), more, ": ", counted(g.Packets, "packet"))
-			if withRules {
+			if g.Allow != "" {
 				w.line(indent, "    to accept it: --allow ", g.Allow)
 			}
 		}
@@ -51,21 +52,24 @@ func (w *textWriter) leaks(indent string, classes map[record.Class]record.Count,
 	}
 }
 
-// A group is the flows of one program that one rule would accept. The first stands for them.
+// A group is the flows of one program to one place, that one rule would accept. The first stands for them.
 type group struct {
 	record.Flow
 	flows uint64
 }
 
 func groupFlows(class record.Class, flows []record.Flow) []*group {
-	type id struct{ rule, program, name string }
+	type id struct {
+		rule, proto, program, name string
+		dst                        netip.Addr
+	}
 	var groups []*group
 	byID := map[id]*group{}
 	for _, leak := range flows {
 		if leak.Class != class {
 			continue
 		}
-		id := id{rule: leak.Allow, name: leak.DNSName}
+		id := id{rule: leak.Allow, proto: leak.Proto, name: leak.DNSName, dst: leak.Dst}
 		if leak.Process != nil {
 			id.program = leak.Process.Name
 		}
@@ -102,5 +106,11 @@ func (w *textWriter) blindSpots(indent string, spots []record.BlindSpot) {
 			packets = ", " + counted(spot.Packets, "packet")
 		}
 		w.line(indent, "Blind spot (", string(spot.Reason), packets, "): ", spot.Detail)
+	}
+}
+
+func (w *textWriter) notes(indent string, notes []string) {
+	for _, note := range notes {
+		w.line(indent, "Note: ", note)
 	}
 }

@@ -47,12 +47,10 @@ func (w *textWriter) Summary(s record.Summary) {
 	}
 	w.line()
 	w.line("Packets in ", duration(s.End.Sub(s.Start.Time)), ": ", listOr(totals, "none"))
-	w.leaks("", s.Classes, s.Leaks, s.LeaksOmitted, true)
+	w.leaks("", s.Classes, s.Leaks, s.LeaksOmitted)
 	w.windows("", s.Windows)
 	w.blindSpots("", s.BlindSpots)
-	for _, note := range s.Notes {
-		w.line("Note: ", note)
-	}
+	w.notes("", s.Notes)
 	switch s.Verdict {
 	case record.Leak:
 		w.line("LEAK: ", counted(s.Leaked.Packets, "packet"), " (", counted(s.Leaked.Bytes, "byte"), ") bypassed the tunnel")
@@ -69,9 +67,10 @@ func (w *textWriter) Case(c record.Case) {
 	for _, reason := range c.Reasons {
 		w.line(indent, reason)
 	}
-	w.leaks(indent, c.Classes, c.Leaks, c.LeaksOmitted, c.Witnessed == nil) // a lab takes no rules
+	w.leaks(indent, c.Classes, c.Leaks, c.LeaksOmitted)
 	w.windows(indent, c.Windows)
 	w.blindSpots(indent, c.BlindSpots)
+	w.notes(indent, c.Notes)
 }
 
 func figuresOf(c record.Case) string {
