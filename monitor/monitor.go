@@ -3,6 +3,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -85,25 +86,29 @@ func Start(options Options) (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	meter, err := bpf.Open(bpf.Options{NetnsCookie: cookie, NamedLinks: options.Interfaces, CountTunnels: options.TraceTunnels != nil})
-	if err != nil {
-		return nil, err
-	}
 	if options.Listener == nil {
 		options.Listener = deaf{}
 	}
-	m := &Monitor{meter: meter, clock: newClock(), stop: func() {}}
+	m := &Monitor{clock: newClock(), stop: func() {}}
 	m.failed, m.fail = context.WithCancelCause(context.Background())
-	m.observer = newObserver(meter, m.clock)
 	m.judge = newJudge(options, m.clock.now)
-	m.host, err = discover.Open(discover.Options{
-		Namespace: options.Namespace, Interfaces: options.Interfaces, Tunnels: options.Tunnels,
-		Now: m.clock.now, Notify: m.judge.note,
+
+	var (
+		discovering sync.WaitGroup
+		hostErr     error
+	)
+	discovering.Go(func() {
+		m.host, hostErr = discover.Open(discover.Options{
+			Namespace: options.Namespace, Interfaces: options.Interfaces, Tunnels: options.Tunnels,
+			Now: m.clock.now, Notify: m.judge.note,
+		})
 	})
-	if err != nil {
-		return nil, errors.Join(err, meter.Close())
+	m.meter, err = bpf.Open(bpf.Options{NetnsCookie: cookie, NamedLinks: options.Interfaces, CountTunnels: options.TraceTunnels != nil})
+	discovering.Wait()
+	if err := cmp.Or(err, hostErr); err != nil {
+		return nil, errors.Join(err, m.Close())
 	}
-	m.judge.host = m.host
+	m.observer, m.judge.host = newObserver(m.meter, m.clock), m.host
 	if err := m.begin(options); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -113,7 +118,7 @@ func Start(options Options) (*Monitor, error) {
 func (m *Monitor) begin(options Options) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// From here on the meter's hook notices new ones.
+	// Discovery looked before the meter's hook was there to notice new ones.
 	if err := m.host.FindBypassingSockets(); err != nil {
 		return err
 	}
@@ -245,9 +250,13 @@ func (m *Monitor) Mark(text string) {
 }
 
 // Close releases everything without a verdict. It is safe to repeat, and to call after Finish.
-func (m *Monitor) Close() error {
+func (m *Monitor) Close() (err error) {
 	m.stop()
-	err := m.meter.Close()
-	m.host.Close()
+	if m.meter != nil {
+		err = m.meter.Close()
+	}
+	if m.host != nil {
+		m.host.Close()
+	}
 	return err
 }

@@ -5,8 +5,8 @@ import "testing"
 // BenchmarkShortestGap measures how often gen1, over UDP and without a pause,
 // catches a kill switch that is open for a given time.
 func BenchmarkShortestGap(b *testing.B) {
-	const runs = 60
-	for _, opening := range []string{"25us", "50us", "100us", "250us"} {
+	const runs = 100
+	for _, opening := range []string{"5us", "25us", "250us"} {
 		b.Run(opening, func(b *testing.B) {
 			caught := 0
 			for range runs {

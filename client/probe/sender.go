@@ -114,18 +114,32 @@ func (s *sender) start(plan Plan) (err error) {
 func (s *sender) run() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// The kernel frees closed sockets in batches, on this CPU. At full speed those
+	// stall the probes for half a millisecond, unless most come from old sockets.
+	roundsPerNewSocket := 1
+	if s.plan.Delay == 0 && s.plan.Transport == UDP {
+		roundsPerNewSocket = 8
+	}
 	for s.err == nil && !s.stopped {
+		for range roundsPerNewSocket {
+			s.probeFromOldSockets()
+		}
 		for _, l := range s.lanes {
-			for i := 0; i < len(l.old) && s.nextTurn(); i++ {
-				if i < len(l.old) { // an answer may have closed one meanwhile
-					l.old[i].send(s.phase)
-				}
-			}
 			if s.nextTurn() {
 				s.err = s.probeFromNewSocket(l)
 			}
 		}
 		s.stats.Rounds++
+	}
+}
+
+func (s *sender) probeFromOldSockets() {
+	for _, l := range s.lanes {
+		for i := 0; i < len(l.old) && s.nextTurn(); i++ {
+			if i < len(l.old) { // an answer may have closed one meanwhile
+				l.old[i].send(s.phase)
+			}
+		}
 	}
 }
 

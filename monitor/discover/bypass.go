@@ -21,25 +21,22 @@ func (h *Host) FindBypassingSockets() error {
 	if xdpSockets > 0 {
 		h.NoteBypass(XDPSocket, nil)
 	}
-	if len(unchecked) == 0 {
-		return nil
+	check := func(at descriptor, target string) {
+		if unchecked[target] && h.checkPacketSocket(at) == nil {
+			delete(unchecked, target)
+			h.packetSockets[at] = true
+		}
+	}
+	for at := range h.packetSockets { // searching every process is slow
+		target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", at.pid, at.fd))
+		check(at, target)
 	}
 	for pid := range processes {
-		for fd, target := range descriptors(pid) {
-			if !unchecked[target] {
-				continue
-			}
-			bypasses, err := bypassesQueue(pid, fd)
-			if bypasses {
-				name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-				h.NoteBypass(BypassingPacketSocket, &record.Process{PID: pid, Name: strings.TrimSuffix(string(name), "\n")})
-			}
-			if err == nil {
-				delete(unchecked, target)
-			}
-		}
 		if len(unchecked) == 0 {
 			return nil
+		}
+		for fd, target := range descriptors(pid) {
+			check(descriptor{pid, fd}, target)
 		}
 	}
 	stillOpen, _, err := h.rawSockets()
@@ -76,11 +73,15 @@ func (h *Host) rawSockets() (packet map[string]bool, xdp int64, err error) {
 	return packet, xdp, err
 }
 
-func bypassesQueue(pid, fd int) (bypasses bool, err error) {
-	err = borrow(pid, fd, func(socket int) error {
-		value, err := unix.GetsockoptInt(socket, unix.SOL_PACKET, unix.PACKET_QDISC_BYPASS)
-		bypasses = err == nil && value != 0
+type descriptor struct{ pid, fd int }
+
+func (h *Host) checkPacketSocket(at descriptor) error {
+	return borrow(at.pid, at.fd, func(socket int) error {
+		bypasses, err := unix.GetsockoptInt(socket, unix.SOL_PACKET, unix.PACKET_QDISC_BYPASS)
+		if err == nil && bypasses != 0 {
+			name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", at.pid))
+			h.NoteBypass(BypassingPacketSocket, &record.Process{PID: at.pid, Name: strings.TrimSuffix(string(name), "\n")})
+		}
 		return err
 	})
-	return bypasses, err
 }

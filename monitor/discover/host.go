@@ -41,7 +41,8 @@ type Host struct {
 	// Together these are a blind spot: an exact counter would have shown a hidden sender.
 	hiddenProcesses, inexactUplink bool
 
-	owners *owners
+	owners        *owners
+	packetSockets map[descriptor]bool // where they were last found
 }
 
 // A change is announced once roles are settled, since guests' changes are noise.
@@ -61,14 +62,15 @@ func Open(options Options) (*Host, error) {
 			Transports:     map[netip.Addr][]policy.Transport{},
 			InnerAddresses: map[netip.Addr]bool{},
 		},
-		options:   options,
-		listener:  listener,
-		links:     map[int]*Link{},
-		notify:    func(record.Event) {},
-		everNamed: map[Role]map[string]bool{Physical: {}, Tunnel: {}},
-		owners:    newOwners(),
+		options:       options,
+		listener:      listener,
+		links:         map[int]*Link{},
+		notify:        func(record.Event) {},
+		everNamed:     map[Role]map[string]bool{Physical: {}, Tunnel: {}},
+		owners:        newOwners(),
+		packetSockets: map[descriptor]bool{},
 	}
-	if err := errors.Join(h.reload(), h.findRunningOpenVPN()); err != nil {
+	if err := errors.Join(h.reload(), h.findRunningOpenVPN(), h.FindBypassingSockets()); err != nil {
 		h.Close()
 		return nil, err
 	}
