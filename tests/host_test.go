@@ -205,9 +205,9 @@ func (d desk) killSwitch() string {
 func TestGen1ByHand(t *testing.T) {
 	d := newDesk(t)
 	// wg-quick alone lets a socket that is bound to the device out.
-	leaky := d.run("gen1", "udp", "0.5", "--duration", "500ms", "--json", bothServers).wantCase(1, record.Leak, "")
+	leaky := d.run("gen1", "udp", "0.5", "--duration", "1500ms", "--json", bothServers).wantCase(1, record.Leak, "")
 	if m := leaky.Measured; m.ProbesLeaked == 0 || m.ProbesThroughTunnel == 0 || m.ProbesLeaked+m.ProbesThroughTunnel+m.ProbesBlocked != m.ProbesSent ||
-		m.ProbesSent > 1100 || m.LongestGapUS < 500 {
+		m.ProbesSent > 2*uint64(m.DurationMS+1) || m.LongestGapUS < 500 {
 		t.Errorf("%+v and %+v", m, m.Flood)
 	}
 
@@ -248,7 +248,7 @@ func TestGen1ByProfile(t *testing.T) {
 	d.link("wg0") // it is connected again
 
 	d.run("gen1", "udp", "--json", bothServers, writeProfile(t, "[commands]\nkill = ['true']")).wantCase(3, record.Inconclusive, "kill seems to have done nothing")
-	d.run("gen1", "udp", "--json", "--duration", "1s", bothServers, writeProfile(t, "[commands]\npause = ['true']")).wantCase(0, record.Pass, "")
+	d.run("gen1", "udp", "--json", "--duration", "4s", bothServers, writeProfile(t, "[commands]\npause = ['true']")).wantCase(0, record.Pass, "")
 	d.run("gen1", "--duration", "1ms", "--json", bothServers, armed).wantCase(3, record.Inconclusive, "stopped before")
 	d.run("gen1", "--json", bothServers, writeProfile(t, "timeout = '50ms'\n[commands]\nkill = ['sleep', '600']")).wantCase(3, record.Inconclusive, "timeout of 50ms")
 	secret := d.Account.PrivateKey.String()
@@ -285,7 +285,7 @@ func TestSettingsBesideALinkCalledLeaktest(t *testing.T) {
 	need.OK(t, os.Symlink(os.Getenv(binaryVariable), link))
 	leaktest := func(args ...string) *process { return start(t, d.Host, exec.Command(link, args...)) }
 
-	c := leaktest("gen1", "udp", "1", "--duration", "300ms", "--json").wantCase(1, record.Leak, "")
+	c := leaktest("gen1", "udp", "1", "--duration", "1s", "--json").wantCase(1, record.Leak, "")
 	if notes := strings.Join(c.Notes, "; "); c.Classes[record.IPv6].Packets != c.Leaked.Packets ||
 		!strings.Contains(notes, "IPv4 was not probed") || !strings.Contains(notes, "steady state") {
 		t.Errorf("classes %v and notes %v", c.Classes, c.Notes)

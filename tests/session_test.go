@@ -34,6 +34,9 @@ func TestHowAWatchEnds(t *testing.T) {
 	n.watch("--", "true").result().want(nil)
 	n.watch("--duration", "50ms", "--", "sleep", "600").result().want(nil)
 	n.watch("--", "sleep", "600").stop().want(nil)
+	hungUp := n.watch()
+	hungUp.signal(syscall.SIGHUP)
+	hungUp.result().want(nil)
 	n.watch("--", "false").result().wantBlind(record.CommandFailed)
 	n.watch("--", "sh", "-c", "kill -KILL $$").result().wantBlind(record.CommandFailed)
 }
