@@ -191,7 +191,7 @@ func (m *Monitor) keepDraining(done <-chan struct{}) {
 			busy = false
 			m.locked(m.judge.reconsider)
 		} else {
-			busy = m.drain() >= busyDrain
+			busy = m.drainThen(m.judge.reconsider) >= busyDrain
 		}
 	}
 }
@@ -210,38 +210,36 @@ func (m *Monitor) keepDiscovering(done <-chan struct{}) {
 	}
 }
 
-func (m *Monitor) drain() int {
+// drainThen calls f under the lock, before any later drain, and returns the number of keys drained.
+func (m *Monitor) drainThen(f func() error) int {
 	m.draining.Lock()
 	defer m.draining.Unlock()
 	keys, err := m.meter.Drain()
-	m.locked(func() error { return errors.Join(err, m.judge.reconsider()) })
+	m.locked(func() error { return errors.Join(err, f()) })
 	return keys
 }
 
 // Drain judges all that has left so far.
 func (m *Monitor) Drain() {
-	m.drain()
+	m.drainThen(m.judge.reconsider)
 }
 
 // Expect judges all that has left so far by the old [policy.Policy.Expect], and
 // what follows by the new one.
 func (m *Monitor) Expect(expected func(*flow.Observation) bool) {
-	m.draining.Lock()
-	defer m.draining.Unlock()
-	_, err := m.meter.Drain()
-	m.locked(func() error {
+	m.drainThen(func() error {
 		m.judge.release(func(h *held, _ discover.Doubt) bool {
 			return m.host.Doubt(&h.Observation).Likelihood != discover.Unlikely
 		})
 		m.judge.Policy.Expect = expected
-		return err
+		return nil
 	})
 }
 
 // Mark judges all that has left so far, and then puts a note of the caller's own
 // among the events, so that a leak that follows is tied to it.
 func (m *Monitor) Mark(text string) {
-	m.drain()
+	m.Drain()
 	m.locked(func() error {
 		err := m.judge.refresh() // earlier changes come first, and the tunnel may be about to go
 		m.judge.note(record.Event{Time: record.Time{Time: m.clock.now()}, Kind: record.MarkEvent, Detail: text})

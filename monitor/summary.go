@@ -14,7 +14,7 @@ func (m *Monitor) Finish(blindSpots ...record.BlindSpot) (record.Summary, error)
 	m.stop()
 	m.locked(func() error { return errors.Join(m.judge.refresh(), m.host.ReadCounters(), m.meter.Stop()) })
 	end := m.clock.now()
-	m.drain()
+	m.Drain()
 
 	var summary record.Summary
 	m.locked(func() error {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"leakmon/monitor/discover"
 )
 
 // processTree returns a process and its descendants, or nothing if it has ended.
@@ -34,28 +36,18 @@ func markSockets(pid, mark int) (err error) {
 			err = nil // it has ended
 		}
 	}()
-	handle, err := unix.PidfdOpen(pid, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(handle)
 	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return err
 	}
 	descriptors, err := process.FileDescriptors()
 	for _, descriptor := range descriptors {
-		err = errors.Join(err, markSocket(handle, int(descriptor), mark))
+		err = errors.Join(err, discover.Borrow(pid, int(descriptor), func(socket int) error { return markSocket(socket, mark) }))
 	}
 	return err
 }
 
-func markSocket(process, descriptor, mark int) error {
-	socket, err := unix.PidfdGetfd(process, descriptor, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
+func markSocket(socket, mark int) error {
 	if family, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN); family != unix.AF_INET && family != unix.AF_INET6 {
 		return nil
 	}

@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/vishvananda/netlink"
 
@@ -17,7 +16,6 @@ import (
 	"leakmon/client/relay"
 	"leakmon/monitor/discover"
 	"leakmon/monitor/netns"
-	"leakmon/monitor/record"
 )
 
 // A Host is this machine. It changes nothing on it.
@@ -30,12 +28,11 @@ type Host struct {
 
 // New checks the settings against the machine. namespace must be this process's own.
 func New(namespace *netns.Namespace, settings *Settings, tunnels []string) (*Host, error) {
-	h := &Host{namespace: namespace, settings: settings}
-	found, guests, err := h.links()
+	h := &Host{namespace: namespace, settings: settings, tunnels: tunnels}
+	found, guests, err := discover.TunnelsAndGuests(namespace, nil)
 	if err != nil {
 		return nil, err
 	}
-	h.tunnels = tunnels
 	blame := func(err error) error { return fmt.Errorf("--tunnel: %w", err) }
 	if tunnels == nil && settings.TunnelAdapter != "" {
 		h.tunnels, blame = []string{settings.TunnelAdapter}, func(err error) error { return settings.fault(TunnelAdapter, err) }
@@ -82,20 +79,11 @@ func (h *Host) Tunnels() []string {
 	return h.tunnels
 }
 
-func (h *Host) links() (tunnels, guests []string, err error) {
-	seen, err := discover.Open(discover.Options{Namespace: h.namespace, Tunnels: h.tunnels, Now: time.Now, Notify: func(record.Event) {}})
-	if err != nil {
-		return nil, nil, err
-	}
-	defer seen.Close()
-	return seen.Names(discover.Tunnel), seen.Names(discover.Guest), nil
-}
-
 // Network returns the host's present addresses. A target has no Tunnel address
 // unless traffic to it is routed into a tunnel.
 func (h *Host) Network() (probe.Network, error) {
 	network := probe.Network{Device: h.uplink, Ports: h.settings.Ports}
-	tunnels, _, err := h.links()
+	tunnels, _, err := discover.TunnelsAndGuests(h.namespace, h.tunnels)
 	if err != nil {
 		return network, err
 	}

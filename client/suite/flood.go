@@ -73,7 +73,7 @@ func (t *trial) poll(wait time.Duration) (probe.Stats, error) {
 		return probe.Stats{}, err
 	}
 	stats, err := t.flood.Stats()
-	if now := time.Now(); t.progress != nil && err == nil && now.Sub(t.lastShown) >= progressInterval {
+	if now := time.Now(); t.wire.progress != nil && err == nil && now.Sub(t.lastShown) >= progressInterval {
 		t.lastShown = now
 		t.wire.Event(record.Event{Time: record.Time{Time: now}, Kind: record.MarkEvent, Detail: report.Probes(t.floodFigures(stats))})
 	}

@@ -59,7 +59,7 @@ func (r HostRun) Run(ctx context.Context) (record.Case, error) {
 	}
 	r.Monitor.Tunnels = testbed.Tunnels()
 	t := &trial{
-		ctx: ctx, testCase: cases[i], testbed: testbed, vpn: r.Person, byHand: r.Profile == nil, progress: r.Progress,
+		ctx: ctx, testCase: cases[i], testbed: testbed, vpn: r.Person, byHand: r.Profile == nil, wire: wire{progress: r.Progress},
 		delay: r.Delay, untilStopped: true, duration: r.Duration, excludedDNS: r.Settings.ExcludedDNS, notes: testbed.Notes(),
 	}
 	name := "by-hand"

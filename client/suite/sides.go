@@ -211,8 +211,9 @@ func (t *trial) expectOldSocketsSilent(p *program) step {
 		if err != nil {
 			return err
 		}
+		t.monitor.Drain()
 		for i, socket := range p.sockets {
-			if seen := t.seen(sentBy(socket)); seen != (sides{}) || answers[i].Error == "" {
+			if seen := t.wire.count(sentBy(socket)); seen != (sides{}) || answers[i].Error == "" {
 				return failure{fmt.Errorf("%s is not silent (%s)", socket, seen)}
 			}
 		}

@@ -13,7 +13,6 @@ import (
 	"leakmon/monitor"
 	"leakmon/monitor/netns"
 	"leakmon/monitor/record"
-	"leakmon/monitor/report"
 )
 
 // Long enough for WireGuard to repeat a lost handshake twice.
@@ -39,7 +38,6 @@ type trial struct {
 
 	// These are set only on a real host.
 	byHand          bool
-	progress        report.Writer
 	untilStopped    bool
 	delay, duration time.Duration
 	launchTimeout   time.Duration
@@ -67,7 +65,6 @@ func (t *trial) execute(options monitor.Options) (record.Case, error) {
 	} else if err != nil {
 		return record.Case{}, err
 	}
-	t.wire.progress = t.progress
 	options.Listener, options.Trace = &t.wire, t.wire.traceOutside
 	if t.splits {
 		options.TraceTunnels = t.wire.traceInside

@@ -21,6 +21,9 @@ func (h *Host) FindBypassingSockets() error {
 	if xdpSockets > 0 {
 		h.NoteBypass(XDPSocket, nil)
 	}
+	if len(unchecked) == 0 {
+		return nil
+	}
 	check := func(at descriptor, target string) {
 		if unchecked[target] && h.checkPacketSocket(at) == nil {
 			delete(unchecked, target)
@@ -76,7 +79,7 @@ func (h *Host) rawSockets() (packet map[string]bool, xdp int64, err error) {
 type descriptor struct{ pid, fd int }
 
 func (h *Host) checkPacketSocket(at descriptor) error {
-	return borrow(at.pid, at.fd, func(socket int) error {
+	return Borrow(at.pid, at.fd, func(socket int) error {
 		bypasses, err := unix.GetsockoptInt(socket, unix.SOL_PACKET, unix.PACKET_QDISC_BYPASS)
 		if err == nil && bypasses != 0 {
 			name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", at.pid))

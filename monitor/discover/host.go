@@ -52,23 +52,10 @@ type change struct {
 }
 
 // Open reads the namespace's present state and starts to listen for changes.
-func Open(options Options) (*Host, error) {
-	listener, err := listen(options.Namespace, options.Now)
-	if err != nil {
+func Open(options Options) (_ *Host, err error) {
+	h := newHost(options)
+	if h.listener, err = listen(options.Namespace, options.Now); err != nil {
 		return nil, err
-	}
-	h := &Host{
-		Network: policy.Network{
-			Transports:     map[netip.Addr][]policy.Transport{},
-			InnerAddresses: map[netip.Addr]bool{},
-		},
-		options:       options,
-		listener:      listener,
-		links:         map[int]*Link{},
-		notify:        func(record.Event) {},
-		everNamed:     map[Role]map[string]bool{Physical: {}, Tunnel: {}},
-		owners:        newOwners(),
-		packetSockets: map[descriptor]bool{},
 	}
 	if err := errors.Join(h.reload(), h.findRunningOpenVPN(), h.FindBypassingSockets()); err != nil {
 		h.Close()
@@ -77,6 +64,31 @@ func Open(options Options) (*Host, error) {
 	h.ReadTunnels()
 	h.notify = options.Notify
 	return h, nil
+}
+
+// TunnelsAndGuests names a namespace's present links of those roles. Unlike
+// [Open], it searches no process's sockets and asks no tunnel.
+func TunnelsAndGuests(ns *netns.Namespace, namedTunnels []string) (tunnels, guests []string, err error) {
+	h := newHost(Options{Namespace: ns, Tunnels: namedTunnels, Now: time.Now})
+	if err := h.reload(); err != nil {
+		return nil, nil, err
+	}
+	return h.Names(Tunnel), h.Names(Guest), nil
+}
+
+func newHost(options Options) *Host {
+	return &Host{
+		Network: policy.Network{
+			Transports:     map[netip.Addr][]policy.Transport{},
+			InnerAddresses: map[netip.Addr]bool{},
+		},
+		options:       options,
+		links:         map[int]*Link{},
+		notify:        func(record.Event) {},
+		everNamed:     map[Role]map[string]bool{Physical: {}, Tunnel: {}},
+		owners:        newOwners(),
+		packetSockets: map[descriptor]bool{},
+	}
 }
 
 // Changed signals that Sync has work to do.

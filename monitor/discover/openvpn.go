@@ -81,7 +81,7 @@ func outboundSockets(pid int, namespace uint64) (sockets []policy.Transport) {
 		if !strings.HasPrefix(target, "socket:") {
 			continue
 		}
-		_ = borrow(pid, fd, func(socket int) error { // one that cannot be read is learned of when it sends
+		_ = Borrow(pid, fd, func(socket int) error { // one that cannot be read is learned of when it sends
 			local, _ := unix.Getsockname(socket)
 			peer, _ := unix.Getpeername(socket)
 			home, _ := unix.GetsockoptUint64(socket, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)

@@ -63,8 +63,8 @@ func tunDevicesOf(pid int) (names []string) {
 	return names
 }
 
-// borrow calls f with a copy of another process's descriptor.
-func borrow(pid, fd int, f func(copied int) error) error {
+// Borrow calls f with a copy of another process's descriptor.
+func Borrow(pid, fd int, f func(copied int) error) error {
 	process, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return err
